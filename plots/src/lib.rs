@@ -1,0 +1,1 @@
+//! The results of ackbench, and their charts and report.
