@@ -1,1 +1,3 @@
 //! The results of ackbench, and their charts and report.
+
+pub mod results;
