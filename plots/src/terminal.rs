@@ -61,32 +61,29 @@ fn lay_out(table: &Table) -> Vec<String> {
 }
 
 fn beside(left: &[String], right: &[String]) -> Vec<String> {
-    left.iter().zip(right).map(|(left, right)| format!("{left}  {right}")).collect()
+    left.iter().zip(right).map(|(left, right)| format!("{left} {right}")).collect()
 }
 
 /// Columns under their common heading, as lines of equal width.
 fn block(columns: &[Column]) -> Vec<String> {
     let mut lines =
         columns.iter().map(column).reduce(|left, right| beside(&left, &right)).unwrap_or_default();
-    let width = lines.first().map_or(0, |line| line.width());
+    let width = lines.first().map_or(0, |line| line.width() - NOT_VALID_MARK.len());
     let heading = columns.first().map_or("", |column| &column.heading);
     let fits_rule = !heading.is_empty() && heading.width() + 4 <= width;
-    lines.insert(
-        0,
-        if fits_rule { format!("{:-^width$}", format!(" {heading} ")) } else { heading.to_owned() },
-    );
+    let heading = if fits_rule { format!("{:-^width$}", format!(" {heading} ")) } else { heading.to_owned() };
+    lines.insert(0, heading + " ");
     padded(lines, true)
 }
 
+/// Each line ends in a space or the mark, so that marks take no room of their own.
 fn column(column: &Column) -> Vec<String> {
-    let any_marked = column.cells.iter().any(|cell| cell.not_valid);
-    let unmarked = if any_marked { " " } else { "" };
     let name = if column.name == "duplicated" { "dup" } else { &column.name };
-    let mut lines = vec![format!("{name}{unmarked}")];
+    let mut lines = vec![format!("{name} ")];
     for cell in &column.cells {
         let text = shortened(&printable(cell.shown()), WORDS_CHARS_MAX);
         let text = if column.numeric { text.replace(' ', "") } else { text };
-        lines.push(text + if cell.not_valid { NOT_VALID_MARK } else { unmarked });
+        lines.push(text + if cell.not_valid { NOT_VALID_MARK } else { " " });
     }
     padded(lines, column.numeric)
 }

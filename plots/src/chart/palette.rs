@@ -3,6 +3,7 @@
 use plotters::style::RGBColor;
 
 /// Okabe and Ito's palette for colour-blind readers, without the yellow, which is too faint on white.
+/// Grey stands in for the black, on which whiskers would not show.
 const COLOURS: [RGBColor; 7] = [
     RGBColor(0xe6, 0x9f, 0x00),
     RGBColor(0x56, 0xb4, 0xe9),
@@ -10,7 +11,7 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(0xd5, 0x5e, 0x00),
     RGBColor(0x00, 0x9e, 0x73),
     RGBColor(0xcc, 0x79, 0xa7),
-    RGBColor(0x00, 0x00, 0x00),
+    RGBColor(0x70, 0x70, 0x70),
 ];
 
 /// Outlines in pixels. Five shapes and seven colours repeat as a pair only after 35 modes.

@@ -8,6 +8,8 @@ use crate::{tables, text};
 const LABEL_CHARS_MAX: usize = 28;
 /// Keeps a flat line off the frame of its chart.
 const HEADROOM: f64 = 1.03;
+/// Lines on one time axis would otherwise suggest that their spikes had a common cause.
+const NOT_AT_ONCE: &str = "Each mode ran on its own.";
 
 /// Every chart that has something to show, in the order of the page.
 pub fn plan(summary: &Summary) -> Vec<Chart> {
@@ -94,8 +96,10 @@ impl Planner<'_> {
             self.lines(groups, |group| series::over_time(group, slices, |chunk| series::worst(chunk, p99)))?;
         let y = Axis::latency(&format!("{}, p99", span.title()), points(&lines).map(|(_, y)| y));
         let remark = match (slices, slice_length(groups, 1)) {
-            (1, length) => format!("A point is the p99 of {length}."),
-            (_, length) => format!("A point is the worst p99 among {slices} slices of {length}."),
+            (1, length) => format!("A point is the p99 of {length}. {NOT_AT_ONCE}"),
+            (_, length) => {
+                format!("A point is the worst p99 among {slices} slices of {length}. {NOT_AT_ONCE}")
+            }
         };
         let body = Body::Lines { x: time_axis(groups), y, lines };
         self.chart(&format!("{} over time", span.title()), groups, saturation_warning(groups) + &remark, body)
@@ -106,7 +110,7 @@ impl Planner<'_> {
         let lines = self.lines(groups, |group| series::over_time(group, slices, series::rate))?;
         let highest = points(&lines).map(|(_, y)| y).fold(0.0, f64::max);
         let y = Axis::linear("Messages per second", highest * HEADROOM, text::quantity);
-        let remark = format!("A point is the mean of {}.", slice_length(groups, slices));
+        let remark = format!("A point is the mean of {}. {NOT_AT_ONCE}", slice_length(groups, slices));
         self.chart("Throughput over time", groups, remark, Body::Lines { x: time_axis(groups), y, lines })
     }
 

@@ -86,14 +86,14 @@ fn key(comparison: &Comparison) -> Vec<String> {
     let Comparison { fixed, max } = comparison;
     let mut costs = Vec::new();
     if fixed.iter().any(|group| comparison.latency_cost(group.mode).is_some()) {
-        costs.push("a mode's p50 over the lowest p50");
+        costs.push("its p50 over the lowest p50");
     }
     if max.iter().any(|group| comparison.throughput_cost(group.mode).is_some()) {
-        costs.push("the highest top rate over a mode's own");
+        costs.push("the highest top rate over its own");
     }
     let mut key = Vec::new();
     if !costs.is_empty() {
-        key.push(format!("Cost is relative to the cheapest valid mode: {}.", costs.join(", and ")));
+        key.push(format!("A mode's cost, among valid runs: {}.", costs.join(", and ")));
         if fixed.iter().chain(max).any(|group| group.trials.len() == 1) {
             key.push("With one trial, a small difference may be noise; --trials runs more.".to_owned());
         }
