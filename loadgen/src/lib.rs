@@ -1,3 +1,15 @@
-//! The load generator.
+//! The `ackbench` command: a profile becomes trials, and trials become results.
 
+mod cli;
+mod commands;
+mod exit;
+mod host;
+mod mode;
+mod profile;
+mod run;
+mod suggest;
+mod terminal;
 pub mod trial;
+mod units;
+
+pub use cli::main;

@@ -4,6 +4,7 @@
 //! once for the terminal and the page, and each other module writes one kind of file.
 
 pub mod results;
+pub mod text;
 
 mod chart;
 mod error;
@@ -14,7 +15,6 @@ mod spreadsheet;
 mod summary;
 mod tables;
 mod terminal;
-mod text;
 
 pub use error::Error;
 pub use files::{REPORT_FILE, RESULT_FILE, load, save, write_all, write_report};

@@ -1,0 +1,151 @@
+//! Runs a profile's trials in turn and collects their results.
+
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use ackbench_plots::results::{Results, Run};
+use ackbench_plots::text;
+use anyhow::ensure;
+
+use super::auto_rate;
+use super::bench::Bench;
+use super::progress::Screen;
+use crate::exit::BadInput;
+use crate::profile::{Load, Profile};
+use crate::trial::{Rate, TrialError, Workload};
+use crate::units::counted;
+
+/// How long a profile puts load on the broker. Starting and draining trials comes on top.
+pub fn load_time(profile: &Profile) -> Duration {
+    let probes = profile.loads.contains(&Load::Auto).then(|| auto_rate::usual_time(&profile.workload));
+    let trials = trial_time(&profile.workload) * profile.trials * profile.loads.len() as u32;
+    (trials + probes.unwrap_or_default()) * profile.modes.len() as u32
+}
+
+fn trial_time(workload: &Workload) -> Duration {
+    workload.warmup + workload.duration
+}
+
+pub struct Rounds<'a> {
+    pub profile: &'a Profile,
+    pub bench: &'a Bench,
+    pub cancel: &'a AtomicBool,
+    pub out_dir: &'a Path,
+    pub screen: Screen,
+    /// Its modes are the profile's, in the same order.
+    pub results: &'a mut Results,
+}
+
+impl Rounds<'_> {
+    /// Whatever ends it early, the finished trials are in `results` and on the disk.
+    pub fn measure(mut self) -> anyhow::Result<()> {
+        let steps = interleave(self.profile.trials, &self.rates()?, self.profile.modes.len());
+        self.screen.expect(trial_time(&self.profile.workload) * steps.len() as u32);
+        for (index, &(trial, rate, mode)) in steps.iter().enumerate() {
+            let mut workload = self.profile.workload(&self.profile.modes[mode], rate);
+            // Within a round every mode gets the same messages at the same times.
+            workload.seed = workload.seed.wrapping_add(u64::from(trial - 1));
+            let label = format!("{}/{} {}", index + 1, steps.len(), self.label(mode, rate));
+            if let Some(run) = self.attempt(&label, mode, workload)? {
+                let line = format!("{label}: {}", one_line(&run));
+                self.results.runs.push(Run { trial, ..run });
+                ackbench_plots::save(self.results, self.out_dir)?;
+                self.screen.line(line);
+            }
+        }
+        ensure!(!self.results.runs.is_empty(), "the target can run none of the modes");
+        Ok(())
+    }
+
+    fn rates(&mut self) -> anyhow::Result<Vec<Rate>> {
+        let mut rates = Vec::new();
+        for load in &self.profile.loads {
+            rates.push(match *load {
+                Load::Given(rate) => rate,
+                Load::Auto => {
+                    self.screen.line("Probing for a rate that every mode can hold.");
+                    let choice = auto_rate::find(|rate| self.probe_all(rate))?;
+                    self.results.profile["auto_rate"] = choice.msgs_per_s.into();
+                    self.results.notes.push(choice.note);
+                    Rate::PerSecond(choice.msgs_per_s)
+                }
+            });
+        }
+        Ok(text::distinct(rates))
+    }
+
+    fn probe_all(&mut self, rate: Rate) -> anyhow::Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        for (index, mode) in self.profile.modes.iter().enumerate() {
+            let label = format!("probe {}", self.label(index, rate));
+            let run = self.attempt(&label, index, auto_rate::probe(self.profile.workload(mode, rate)))?;
+            // A probe is in no report, and what it disproved must not vanish with it.
+            if let Some(broken) = run.as_ref().and_then(|run| run.broken_promises.first()) {
+                anyhow::bail!("{label} broke a promise: {broken} Give --rate to measure it in full.");
+            }
+            runs.extend(run);
+        }
+        Ok(runs)
+    }
+
+    fn label(&self, mode: usize, rate: Rate) -> String {
+        let name = &self.profile.modes[mode].name;
+        match rate {
+            Rate::PerSecond(rate) => format!("{name} at {}", text::without_zeros(&text::quantity(rate))),
+            Rate::Max => format!("{name} at max"),
+        }
+    }
+
+    /// `None` if the target cannot honour the mode, which is then skipped for the rest of the run.
+    fn attempt(&mut self, label: &str, mode: usize, workload: Workload) -> anyhow::Result<Option<Run>> {
+        self.screen.begin_trial(label.to_owned(), trial_time(&workload));
+        if self.results.modes[mode].skipped.is_some() {
+            return Ok(None);
+        }
+        let error = match self.bench.trial(&self.profile.modes[mode], workload, self.cancel, &mut self.screen)
+        {
+            Ok(outcome) => {
+                self.results
+                    .target
+                    .description
+                    .get_or_insert_with(|| counted(outcome.brokers as u64, "broker"));
+                self.results.notes = text::distinct(self.results.notes.drain(..).chain(outcome.notes));
+                return Ok(Some(outcome.run));
+            }
+            Err(error) => error,
+        };
+        match error.downcast_ref() {
+            Some(TrialError::Unsupported(reason)) => {
+                self.screen.line(format_args!("{label}: skipped: {reason}"));
+                self.results.modes[mode].skipped = Some(reason.clone());
+                Ok(None)
+            }
+            Some(TrialError::Invalid(problem)) => Err(BadInput(problem.clone()).into()),
+            _ => Err(error.context(label.to_owned())),
+        }
+    }
+}
+
+/// The trial number, rate and mode index of each step. Every round measures everything once and starts
+/// with another mode, so that neither a slow spell of the host nor a place in the order favours one.
+fn interleave(trials: u32, rates: &[Rate], modes: usize) -> Vec<(u32, Rate, usize)> {
+    let mut steps = Vec::new();
+    for round in 0..trials {
+        for &rate in rates {
+            steps.extend((0..modes).map(|place| (round + 1, rate, (place + round as usize) % modes)));
+        }
+    }
+    steps
+}
+
+fn one_line(run: &Run) -> String {
+    let p99 = run.latency_us.end_to_end.as_ref().and_then(|latency| latency.supported_quantile_us(0.99));
+    let parts = [
+        Some(format!("{} msg/s", text::quantity(run.msgs_per_s))),
+        p99.map(|p99| format!("end-to-end p99 {}", text::micros(p99))),
+        (!run.valid).then(|| "not valid".to_owned()),
+        (!run.broken_promises.is_empty()).then(|| "BROKEN PROMISE".to_owned()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
