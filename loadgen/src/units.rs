@@ -69,7 +69,9 @@ pub fn scaled(text: &str) -> Result<f64, String> {
         "M" => 1e6,
         "G" => 1e9,
         _ => {
-            return Err(format!("unknown suffix `{unit}` in `{text}`; use k for thousands or M for millions"));
+            return Err(format!(
+                "unknown suffix `{unit}` in `{text}`; use k for thousands or M for millions"
+            ));
         }
     };
     // 1.1 times 1000 is not quite 1100 in binary.

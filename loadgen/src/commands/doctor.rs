@@ -27,10 +27,8 @@ enum Finding {
 
 pub fn doctor(data_dir: Option<&Path>) -> anyhow::Result<()> {
     let facts = host::facts();
-    let mut findings = vec![
-        ("kernel", Fine(facts.kernel)),
-        ("CPU", Fine(format!("{}, {} usable", facts.cpu, facts.cpus))),
-    ];
+    let mut findings =
+        vec![("kernel", Fine(facts.kernel)), ("CPU", Fine(format!("{}, {} usable", facts.cpu, facts.cpus)))];
     findings.extend(placement().into_iter().map(|finding| ("cores", finding)));
     findings.extend(governor().map(|finding| ("governor", finding)));
     findings.extend(clock().map(|finding| ("clock", finding)));

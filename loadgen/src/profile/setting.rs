@@ -181,6 +181,8 @@ fn syntax_problem(error: &toml::de::Error, line: &str) -> String {
     };
     let hint = if code.contains(['“', '”', '‘', '’']) {
         "; use straight quotes (\")"
+    } else if code.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        "; the line has a no-break or other special space: retype it as a plain one"
     } else if !value.starts_with('[') && units::has_comma_in_number(value) {
         "; a comma in a number is ambiguous: write 1500, 1_500 or 1.5"
     } else if (code.contains('=') || code.starts_with('[')) && value.split(',').any(has_bare_word) {

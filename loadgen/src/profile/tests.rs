@@ -162,6 +162,7 @@ fn bad_values_get_the_limit_or_the_fix() {
         ("rate = 1,000", "ambiguous"),
         ("rate = 50k", "need quotes"),
         ("rate = “50k”", "straight quotes"),
+        ("rate\u{a0}= 5", "no-break"),
         ("rate = 0", "\"max\""),
         ("rate = []", "at least one"),
         ("rate = ['1k', 1000]", "twice"),
