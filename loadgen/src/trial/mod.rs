@@ -1,6 +1,27 @@
 //! Runs one trial: one workload, in one mode, against one target.
+//!
+//! The `conductor` takes pinned `worker`s through the phases. On a worker, a protocol's `driver` takes
+//! messages from a `schedule`, gives them a `payload`, and reports what becomes of them to the `audit`
+//! and the `meter`. The `verdict` turns those into an outcome. Only `kafka` knows a protocol.
 
+mod audit;
+mod backlog;
+mod clock;
+mod conductor;
+mod driver;
+mod kafka;
+mod limits;
+mod meter;
 mod outcome;
+mod payload;
+mod ranges;
+mod schedule;
+mod socket;
+mod stage;
+mod steal;
+mod timeline;
+mod verdict;
+mod worker;
 mod workload;
 
 use std::sync::atomic::AtomicBool;
@@ -23,10 +44,10 @@ pub struct Trial {
 /// Blocks until the trial has ended and its topics are deleted. Call it outside any tokio runtime's tasks.
 ///
 /// Setting `cancel` ends it promptly with [`TrialError::Cancelled`].
-pub fn run(
-    _trial: &Trial,
-    _cancel: &AtomicBool,
-    _observer: &mut dyn Observer,
-) -> Result<Outcome, TrialError> {
-    Err(TrialError::Failed("this build has no driver".to_owned()))
+pub fn run(trial: &Trial, cancel: &AtomicBool, observer: &mut dyn Observer) -> Result<Outcome, TrialError> {
+    limits::check(trial)?;
+    let shape = schedule::Shape::new(&trial.workload)?;
+    match &trial.target {
+        Target::Kafka(bootstrap) => kafka::run(trial, shape, bootstrap, cancel, observer),
+    }
 }

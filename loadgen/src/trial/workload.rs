@@ -50,6 +50,11 @@ impl Workload {
     pub const PRODUCERS_MAX: u32 = u16::MAX as u32;
     /// The most distinct keys.
     pub const KEYS_MAX: u32 = 1 << 24;
+
+    /// The partitions of all topics.
+    pub(super) fn units(&self) -> usize {
+        self.topics as usize * self.partitions as usize
+    }
 }
 
 /// A light load: 10,000 messages of 100 B a second on one partition, for one second.
@@ -105,6 +110,32 @@ pub enum Size {
     },
     /// Pairs of size and relative weight.
     Weighted(Vec<(u32, f64)>),
+}
+
+impl Size {
+    pub fn min_bytes(&self) -> u32 {
+        match self {
+            Self::Fixed(min) | Self::Uniform { min, .. } => *min,
+            Self::Weighted(sizes) => sizes.iter().map(|&(size, _)| size).min().unwrap_or(0),
+        }
+    }
+
+    pub fn max_bytes(&self) -> u32 {
+        match self {
+            Self::Fixed(max) | Self::Uniform { max, .. } => *max,
+            Self::Weighted(sizes) => sizes.iter().map(|&(size, _)| size).max().unwrap_or(0),
+        }
+    }
+
+    pub fn mean_bytes(&self) -> f64 {
+        match self {
+            Self::Weighted(sizes) => {
+                let total: f64 = sizes.iter().map(|&(_, weight)| weight).sum();
+                sizes.iter().map(|&(size, weight)| f64::from(size) * (weight / total)).sum()
+            }
+            _ => (f64::from(self.min_bytes()) + f64::from(self.max_bytes())) / 2.0,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,0 +1,88 @@
+use std::time::Duration;
+
+use super::super::workload::{Durability, Guarantee, Target, Workload};
+use super::*;
+
+fn trial(rate: Rate, acks: Acks) -> Trial {
+    Trial {
+        mode: "mode".to_owned(),
+        guarantee: Guarantee { acks, durability: Durability::Written, idempotent: false },
+        workload: Workload { rate, duration: Duration::from_secs(10), ..Workload::default() },
+        target: Target::Kafka(String::new()),
+        cores: vec![0],
+    }
+}
+
+fn timeline(p50_ms: impl Fn(u32) -> f64) -> Vec<Interval> {
+    (0..100)
+        .map(|slice| Interval { end_to_end_p50_us: Some(p50_ms(slice) * 1e3), ..Interval::default() })
+        .collect()
+}
+
+/// Ten seconds at 1,000 msg/s, each message 5 µs late and delivered in 100 µs, then changed by `change`.
+fn evidence(change: impl FnOnce(&mut Evidence)) -> Evidence {
+    let mut evidence =
+        Evidence { timeline: timeline(|_| 0.1), busy: Some(0.5), steal: Some(0.01), ..Evidence::default() };
+    evidence.totals.timer_error.record_n(5_000, 10_000).unwrap();
+    evidence.totals.end_to_end.record_n(100_000, 10_000).unwrap();
+    evidence.totals.delivered = 10_000;
+    change(&mut evidence);
+    evidence
+}
+
+/// The words before the colon of each reason.
+fn flaws_at(rate: Rate, change: impl FnOnce(&mut Evidence)) -> Vec<String> {
+    let run = evidence(change).judge(&trial(rate, Acks::All), 1).run;
+    assert_eq!(run.valid, run.reasons.is_empty());
+    run.reasons.iter().map(|reason| reason.split(':').next().unwrap().to_owned()).collect()
+}
+
+fn flaws(change: impl FnOnce(&mut Evidence)) -> Vec<String> {
+    flaws_at(Rate::PerSecond(1000.0), change)
+}
+
+const NONE: [&str; 0] = [];
+
+#[test]
+fn each_flaw_is_named_alone() {
+    assert_eq!(flaws(|_| {}), NONE);
+    assert_eq!(flaws(|it| it.totals.delivered = 9_000), ["Rate not reached"]);
+    assert_eq!(flaws(|it| it.abandoned = 1), ["Rate not reached"]);
+    assert_eq!(flaws(|it| it.timeline = timeline(|slice| f64::from(slice) * 3.0)), ["Backlog growing"]);
+    assert_eq!(flaws(|it| it.account.expired = 1), ["Retention overtook a consumer"]);
+    assert_eq!(flaws(|it| it.account.undrained = true), ["Audit incomplete"]);
+    assert_eq!(flaws(|it| it.account.rewound = true), ["Audit incomplete"]);
+    assert_eq!(flaws(|it| it.steal = Some(0.2)), ["CPU steal"]);
+    assert_eq!(flaws(|it| it.totals.end_to_end.clear()), ["Too few samples"]);
+}
+
+#[test]
+fn a_stall_of_the_target_is_a_result_and_one_of_the_generator_is_a_flaw() {
+    let stall = |it: &mut Evidence| {
+        it.totals.end_to_end.record_n(900_000_000, 300).unwrap();
+        it.timeline = timeline(|slice| if (80..90).contains(&slice) { 900.0 } else { 0.1 });
+    };
+    assert_eq!(flaws(stall), NONE);
+    let late = |it: &mut Evidence| {
+        stall(it);
+        it.totals.timer_error.record_n(899_000_000, 300).unwrap();
+    };
+    assert_eq!(flaws(late), ["Generator saturated"]);
+}
+
+#[test]
+fn a_busy_worker_is_a_flaw_only_at_the_maximum_rate() {
+    assert_eq!(flaws(|it| it.busy = Some(1.0)), NONE);
+    assert_eq!(flaws_at(Rate::Max, |it| it.busy = Some(1.0)), ["Generator saturated"]);
+    assert_eq!(flaws_at(Rate::Max, |_| {}), NONE);
+}
+
+#[test]
+fn loss_breaks_a_promise_only_where_one_was_made() {
+    let broken = |acks, moves| {
+        let lossy = evidence(|it| (it.account.messages.lost, it.moves) = (3, moves));
+        !lossy.judge(&trial(Rate::Max, acks), 1).run.broken_promises.is_empty()
+    };
+    assert!(broken(Acks::All, 1) && broken(Acks::Leader, 0));
+    assert!(!broken(Acks::Leader, 1) && !broken(Acks::None, 0));
+}
