@@ -2,15 +2,13 @@
 
 use std::cell::Cell;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use rustix::time::{
     ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, clock_gettime,
     timerfd_create, timerfd_settime,
 };
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::net::unix::pipe::Receiver;
 
 pub const NS_PER_MS: u64 = 1_000_000;
 pub const NS_PER_S: u64 = 1_000_000_000;
@@ -50,14 +48,15 @@ pub fn nanos(duration: Duration) -> u64 {
 
 /// tokio's timers tick once a millisecond. A timerfd has neither a tick nor the thread's timer slack.
 pub struct Timer {
-    fd: AsyncFd<OwnedFd>,
+    /// Not a pipe, but this is tokio's one safe way to wait until a descriptor is readable.
+    fd: Receiver,
     armed_ns: u64,
 }
 
 impl Timer {
     pub fn new() -> io::Result<Self> {
         let fd = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC)?;
-        Ok(Self { fd: AsyncFd::with_interest(fd, Interest::READABLE)?, armed_ns: 0 })
+        Ok(Self { fd: Receiver::from_owned_fd_unchecked(fd)?, armed_ns: 0 })
     }
 
     /// Always lets the ring submit, even for a time that has passed. Safe to drop at any point.
@@ -66,8 +65,9 @@ impl Timer {
         if now_ns() < wake_ns {
             self.arm(wake_ns)?;
             while now_ns() < wake_ns {
-                // Arming resets the count of expiries, so the descriptor never has to be read.
-                self.fd.readable().await?.clear_ready();
+                self.fd.readable().await?;
+                // Only forgets the readiness: arming resets the count of expiries, so no read is needed.
+                let _ = self.fd.try_io(|| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
             }
         } else {
             super::socket::turn().await?;
@@ -90,7 +90,7 @@ impl Timer {
         if self.armed_ns != wake_ns {
             let it_value = Timespec { tv_sec: (wake_ns / NS_PER_S) as _, tv_nsec: (wake_ns % NS_PER_S) as _ };
             let once = Itimerspec { it_interval: Timespec::default(), it_value };
-            timerfd_settime(self.fd.get_ref(), TimerfdTimerFlags::ABSTIME, &once)?;
+            timerfd_settime(&self.fd, TimerfdTimerFlags::ABSTIME, &once)?;
             self.armed_ns = wake_ns;
         }
         Ok(())
