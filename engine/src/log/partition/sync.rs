@@ -1,0 +1,78 @@
+//! A partition's share of a checkpoint: syncing its segments themselves.
+
+use std::io;
+
+use super::{Partition, Writing};
+use crate::io::{Disk, FileRef, Open, if_present};
+use crate::log::layout::PartitionDir;
+use crate::log::segment::Index;
+use crate::log::{Effects, LogError};
+use crate::model::{Offset, PartitionId};
+
+/// The files that hold a partition's unsynced batches.
+pub struct SyncWork {
+    pub partition: PartitionId,
+    pub until_offset: Offset,
+    dir: PartitionDir,
+    pub files: Vec<FileRef>,
+    /// Of the segments among them that are finished.
+    indexes: Vec<Index>,
+    /// The segments that may have been made since the last sync.
+    new_segments: Vec<Offset>,
+}
+
+impl SyncWork {
+    /// Makes new segments findable after a power cut. Unlike a sync of data, it may be retried.
+    pub fn sync_names(&self, disk: &dyn Disk) -> io::Result<()> {
+        self.indexes.iter().for_each(|index| index.write(disk, &self.dir));
+        for &base in &self.new_segments {
+            if let Some(history) = if_present(disk.open(&self.dir.history(base), Open::Existing))? {
+                history.sync()?;
+            }
+        }
+        if self.new_segments.is_empty() { Ok(()) } else { disk.sync_dir(self.dir.path()) }
+    }
+}
+
+impl Partition {
+    /// `None` once a sync has failed: another would report success for data that is gone.
+    pub(in crate::log) fn sync_work(&self) -> Option<SyncWork> {
+        if self.is_broken() {
+            return None;
+        }
+        let first = self.segment_at(self.synced_offset);
+        let unsynced = || self.segments.range(first..).filter_map(|segment| segment.loaded.as_ref());
+        let finished = unsynced().count() - 1;
+        Some(SyncWork {
+            partition: self.id,
+            until_offset: self.active().index.summary.end.offset,
+            dir: self.dir.clone(),
+            files: unsynced().map(|loaded| loaded.file.clone()).collect(),
+            indexes: unsynced().take(finished).map(|loaded| loaded.index.clone()).collect(),
+            new_segments: unsynced()
+                .map(|loaded| loaded.index.summary.base_offset)
+                .filter(|&base| base > 0 && base >= self.synced_offset)
+                .collect(),
+        })
+    }
+
+    pub(in crate::log) fn is_broken(&self) -> bool {
+        self.writing == Writing::Broken
+    }
+
+    /// How many finished segments are held open until they are synced.
+    pub(in crate::log) fn unsynced_segments(&self) -> usize {
+        self.segments.len().saturating_sub(self.segment_at(self.synced_offset) + 1)
+    }
+
+    pub(in crate::log) fn synced(&mut self, until_offset: Offset) {
+        if !self.is_broken() {
+            self.synced_offset = until_offset;
+        }
+    }
+
+    pub(in crate::log) fn sync_failed(&mut self, error: &io::Error, effects: &mut Effects) {
+        tracing::error!("{error}; the partition refuses writes until the engine is restarted");
+        self.stop_writing(LogError::Storage, effects);
+    }
+}
