@@ -293,6 +293,6 @@ impl Partition {
 
     pub(in crate::log) fn is_idle(&self) -> bool {
         let writing = matches!(self.writing, Writing::Batches(_) | Writing::Rolling | Writing::Repairing);
-        !writing && !self.removing && self.waiters.is_empty()
+        !writing && !self.removing
     }
 }

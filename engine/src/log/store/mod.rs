@@ -13,7 +13,7 @@ use syncing::Syncing;
 
 use super::journal::Journal;
 use super::{Done, Durability, Effects, Finished, LogError, Partition, Query, Records, Want};
-use crate::model::{IdMap, Now, Offset, PartitionId, Ticket, Time, TopicId};
+use crate::model::{IdMap, Now, Offset, PartitionId, Ticket, Time};
 
 /// Received buffers are kept for consumers until this much more has been written on the core...
 const TAIL_BYTES: u64 = 4 << 20;
@@ -67,22 +67,20 @@ impl Store {
         }
     }
 
-    pub fn add(&mut self, mut partition: Box<Partition>) {
+    pub fn add(&mut self, mut partition: Partition) {
         if self.journal.is_none() && partition.settings().durability == Durability::Synced {
             partition.stop_writing(LogError::Storage, &mut self.effects);
         }
         schedule_review(&mut self.reviews, &mut partition, Time(0));
-        self.partitions.insert(partition.id(), partition);
+        self.partitions.insert(partition.id(), Box::new(partition));
     }
 
-    /// Forgets a topic whose deletion is durable.
-    pub fn remove(&mut self, topic: TopicId, partitions: i32) {
-        for id in (0..partitions).map(|index| PartitionId { topic, index }) {
-            if let Some(mut partition) = self.partitions.remove(&id) {
-                partition.stop_writing(LogError::UnknownPartition, &mut self.effects);
-                self.effects.changed.push(id);
-                self.syncing.retry_now();
-            }
+    /// Forgets a partition whose deletion is durable, if it is this core's.
+    pub fn remove(&mut self, id: PartitionId) {
+        if let Some(mut partition) = self.partitions.remove(&id) {
+            partition.stop_writing(LogError::UnknownPartition, &mut self.effects);
+            self.effects.changed.push(id);
+            self.syncing.retry_now();
         }
     }
 
