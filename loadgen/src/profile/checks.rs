@@ -3,7 +3,6 @@
 use super::setting::Setting;
 use super::{KeySpread, Profile};
 use crate::exit::BadInput;
-use crate::trial::Size;
 use crate::units::{MIB, counted, show_bytes, show_duration};
 
 /// Kafka brokers remember this many batches of an idempotent producer.
@@ -85,15 +84,4 @@ fn workload(profile: &Profile) -> Result<(), Clash> {
         return Err((&["disk_budget", "topics", "partitions", "replicas"], problem));
     }
     Ok(())
-}
-
-/// The smallest and the largest payload.
-pub fn size_range(size: &Size) -> (u32, u32) {
-    match size {
-        Size::Fixed(bytes) => (*bytes, *bytes),
-        Size::Uniform { min, max } => (*min, *max),
-        Size::Weighted(pairs) => {
-            pairs.iter().fold((u32::MAX, 0), |(min, max), &(bytes, _)| (min.min(bytes), max.max(bytes)))
-        }
-    }
 }

@@ -116,7 +116,7 @@ impl Profile {
         /// The headers of a record and of a batch of its own, and a key.
         const FRAMING_BYTES: u32 = 128;
         let workload = &self.workload;
-        let message_bytes = checks::size_range(&workload.size).1 + FRAMING_BYTES;
+        let message_bytes = workload.size.max_bytes() + FRAMING_BYTES;
         let bytes_at_one_per_s =
             (workload.warmup + workload.duration).as_secs_f64() * f64::from(message_bytes);
         let written = self.loads.iter().map(|load| match load {
@@ -140,8 +140,7 @@ impl Profile {
         let size = match &workload.size {
             Size::Fixed(bytes) => show_bytes((*bytes).into()),
             size => {
-                let (min, max) = checks::size_range(size);
-                format!("{} to {}", show_bytes(min.into()), show_bytes(max.into()))
+                format!("{} to {}", show_bytes(size.min_bytes().into()), show_bytes(size.max_bytes().into()))
             }
         };
         let parts = [

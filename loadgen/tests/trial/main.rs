@@ -1,6 +1,7 @@
 //! Whole trials against a mock Kafka cluster.
 
 mod audit;
+mod command;
 mod failover;
 mod load;
 mod mock;
