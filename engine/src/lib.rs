@@ -9,4 +9,7 @@ mod kafka;
 pub mod log;
 mod mail;
 pub mod model;
+mod server;
 pub mod shard;
+
+pub use server::{Engine, Options, StartError, check_io_uring};
