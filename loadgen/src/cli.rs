@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{commands, exit, run};
+use crate::{commands, exit, run, serve};
 
 /// Measures what each message delivery guarantee costs on this host.
 #[derive(Parser)]
@@ -19,6 +19,8 @@ struct Cli {
 enum Command {
     /// Measure a profile and write its report
     Run(Box<run::Args>),
+    /// Run the broker on its own, for any Kafka client
+    Serve(serve::Args),
     /// Draw the report of an earlier run again, from its result.json
     Report {
         /// A directory that `ackbench run` wrote
@@ -46,6 +48,7 @@ enum Command {
 pub fn main() -> ExitCode {
     exit::status(match Cli::parse().command {
         Command::Run(args) => run::run(&args),
+        Command::Serve(args) => serve::run(&args),
         Command::Report { dir } => commands::report(&dir),
         Command::Profiles { profile } => commands::profiles(profile.as_deref()),
         Command::Modes { profile } => commands::modes(profile.as_deref()),

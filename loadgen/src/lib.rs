@@ -7,6 +7,7 @@ mod host;
 mod mode;
 mod profile;
 mod run;
+mod serve;
 mod suggest;
 mod terminal;
 pub mod trial;
