@@ -27,8 +27,11 @@ enum Finding {
 
 pub fn doctor(data_dir: Option<&Path>) -> anyhow::Result<()> {
     let facts = host::facts();
-    let mut findings =
-        vec![("kernel", Fine(facts.kernel)), ("CPU", Fine(format!("{}, {} usable", facts.cpu, facts.cpus)))];
+    let mut findings = vec![
+        ("kernel", Fine(facts.kernel)),
+        ("io_uring", io_uring()),
+        ("CPU", Fine(format!("{}, {} usable", facts.cpu, facts.cpus))),
+    ];
     findings.extend(placement().into_iter().map(|finding| ("cores", finding)));
     findings.extend(governor().map(|finding| ("governor", finding)));
     findings.extend(clock().map(|finding| ("clock", finding)));
@@ -46,6 +49,13 @@ pub fn doctor(data_dir: Option<&Path>) -> anyhow::Result<()> {
     terminal::print(terminal::columns(&findings.into_iter().map(row).collect::<Vec<_>>()))?;
     ensure!(failures == 0, "{} failed", counted(failures as u64, "check"));
     Ok(())
+}
+
+fn io_uring() -> Finding {
+    match ackbench_engine::check_io_uring() {
+        Ok(()) => Fine("available".to_owned()),
+        Err(error) => Failure(error.to_string()),
+    }
 }
 
 fn placement() -> Vec<Finding> {

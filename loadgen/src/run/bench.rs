@@ -59,6 +59,8 @@ impl Bench {
                 }
             }
         };
+        // The generator needs it too.
+        ackbench_engine::check_io_uring()?;
         Ok(Self { broker, placement })
     }
 
