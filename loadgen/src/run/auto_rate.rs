@@ -12,8 +12,9 @@ use anyhow::{bail, ensure};
 use crate::trial::{Arrivals, Rate, Workload};
 
 const SHARE_OF_SLOWEST: f64 = 0.1;
-/// Above this, messages share requests whether asked to or not, and the cost of one ack no longer shows.
-const RATE_MAX_PER_S: f64 = 20_000.0;
+/// Top throughput comes from batches. At a low rate each message is a request and a fetch of its own, and
+/// 20,000 of those a second can fill a core.
+const RATE_MAX_PER_S: f64 = 5_000.0;
 const HELD_SHARE_MIN: f64 = 0.9;
 const CANDIDATES_MAX: usize = 4;
 const PROBE_WARMUP: Duration = Duration::from_millis(100);
@@ -72,10 +73,8 @@ pub fn find(mut probe_all: impl FnMut(Rate) -> anyhow::Result<Vec<Run>>) -> anyh
             }
         };
         let note = format!(
-            "Short probes chose {shown} msg/s, and {verdict}; the slowest, {}, reached {} msg/s. To compare \
-             with another run, give both the same --rate.",
-            slowest.mode,
-            text::quantity(slowest.msgs_per_s),
+            "Short probes chose {shown} msg/s, and {verdict}. To compare with another run, give both the same \
+             --rate."
         );
         return Ok(Choice { msgs_per_s: rate, note });
     }
@@ -106,7 +105,7 @@ mod tests {
 
     #[test]
     fn rate_is_a_round_share_of_the_slowest_mode() {
-        assert_eq!(chosen(&[(9e5, 9e5), (70_000.0, 70_000.0)]).unwrap().msgs_per_s, 5_000.0);
+        assert_eq!(chosen(&[(9e5, 9e5), (7_000.0, 7_000.0)]).unwrap().msgs_per_s, 500.0);
         assert_eq!(chosen(&[(9e6, 9e6)]).unwrap().msgs_per_s, RATE_MAX_PER_S);
     }
 

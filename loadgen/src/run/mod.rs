@@ -23,10 +23,15 @@ use self::out_dir::OutDir;
 use self::progress::Screen;
 use self::rounds::Rounds;
 use crate::host::{self, cores};
-use crate::profile::{Profile, Source};
-use crate::trial::TrialError;
+use crate::mode::Mode;
+use crate::profile::{Load, Profile, Source};
+use crate::trial::{Durability, Rate, TrialError};
 use crate::units::counted;
 use crate::{commands, terminal};
+
+const PAGE_CACHE_CAVEAT: &str = "A mode that does not sync can outrun the disk for as long as the page cache has room. For a \
+     rate that the disk sustains, raise duration and disk_budget until a trial writes more than the broker's \
+     memory holds.";
 
 pub fn run(args: &Args) -> anyhow::Result<()> {
     let profile = Profile::resolve(&Source::find(&args.profile)?, &args.overrides()?)?;
@@ -83,6 +88,10 @@ fn begin_results(profile: &Profile, bench: &Bench, started: SystemTime) -> anyho
         ..Results::default()
     };
     bench.describe(&mut results)?;
+    let is_written = |mode: &Mode| mode.guarantee.durability == Durability::Written;
+    if profile.loads.contains(&Load::Given(Rate::Max)) && profile.modes.iter().any(is_written) {
+        results.notes.push(PAGE_CACHE_CAVEAT.to_owned());
+    }
     Ok(results)
 }
 
@@ -95,7 +104,7 @@ fn announce(profile: &Profile, results: &Results) {
         setup += &format!(", engine on CPU {}, {data} ({file_system})", cores::list(&host.engine_cores));
     }
     terminal::note(setup + ".");
-    results.notes.iter().for_each(terminal::note);
+    results.notes.iter().filter(|note| *note != PAGE_CACHE_CAVEAT).for_each(terminal::note);
 }
 
 /// Whether a run that reached its end has failed all the same.

@@ -54,8 +54,7 @@ fn trials_take_turns_and_each_run_gets_its_own_directory() {
 #[test]
 fn auto_rate_is_one_rate_for_all_modes() {
     let workspace = Workspace::new();
-    let settings =
-        "--warmup 0 --duration 200ms --trials 1 --set disk_budget=256MiB --data-dir data --out out";
+    let settings = "--warmup 0 --duration 200ms --trials 1 --data-dir data --out out";
     workspace.expect(0, &format!("run ack-policies --mode acks-1,acks-all-fsync {settings}"));
     let result = workspace.result("out");
     let fixed =
@@ -129,5 +128,5 @@ fn outside_target_is_measured_without_engine_figures() {
 
     let result = workspace.result("out");
     assert_eq!(result["target"], json!({"name": target, "embedded": false, "description": "1 broker"}));
-    assert!(runs(&result)[0]["engine"].is_null() && runs(&result)[0]["messages"]["delivered"] == 5000);
+    assert!(runs(&result)[0]["engine"].is_null() && runs(&result)[0]["messages"]["delivered"] == 2500);
 }
