@@ -90,6 +90,11 @@ impl Post {
         &mut self.outboxes[to.index()]
     }
 
+    /// Whether another core has yet to be handed this one's `Drained`, without which it cannot stop.
+    pub fn holds_drained(&self) -> bool {
+        self.outboxes.iter().flatten().any(|mail| matches!(mail, Mail::Drained))
+    }
+
     pub fn has_mail_for(&self, core: CoreId) -> bool {
         !self.outboxes[core.index()].is_empty()
     }

@@ -231,6 +231,6 @@ impl Machine for Shard {
     }
 
     fn has_stopped(&self) -> bool {
-        self.phase == Phase::Closing && self.store.is_closed()
+        self.phase == Phase::Closing && self.store.is_closed() && !self.context.post.holds_drained()
     }
 }
