@@ -149,7 +149,7 @@ impl Partition {
 
     fn is_full(&self, now: Now, next_batch_bytes: usize) -> bool {
         let size_bytes = self.active_bytes();
-        let age_ms = self.segments.back().map_or(0, |last| now.unix_ms - last.seen_ms);
+        let age_ms = self.segments.back().map_or(0, |last| now.unix_ms - last.begun_ms);
         size_bytes > 0
             && (size_bytes + next_batch_bytes as u64 > self.settings.segment_bytes
                 || self.settings.segment_ms.is_some_and(|limit_ms| age_ms >= limit_ms))
@@ -204,8 +204,13 @@ impl Partition {
             return None;
         }
         self.writing = Writing::Idle;
-        let index = &mut self.segments.back_mut()?.loaded.as_mut()?.index;
+        let Segment { loaded, begun_ms, written_ms, .. } = self.segments.back_mut()?;
+        let index = &mut loaded.as_mut()?.index;
         let start = index.summary.end;
+        *written_ms = now.unix_ms;
+        if start.position == 0 {
+            *begun_ms = now.unix_ms;
+        }
         let journaled = self.settings.durability == Durability::Synced;
         let mut buffers = Vec::new();
         for Accepted { header, bytes } in self.queue.drain(..count) {

@@ -56,7 +56,7 @@ impl Partition {
     fn life_left(&self, now: Now, segment: usize) -> Option<Duration> {
         let segment = &self.segments[segment];
         let newest_ms =
-            Some(segment.summary().max_timestamp_ms).filter(|&ms| ms >= 0).unwrap_or(segment.seen_ms);
+            Some(segment.summary().max_timestamp_ms).filter(|&ms| ms >= 0).unwrap_or(segment.written_ms);
         let left_ms = newest_ms.saturating_add(self.settings.retention_ms?).saturating_sub(now.unix_ms);
         Some(Duration::from_millis(left_ms.max(0) as u64))
     }

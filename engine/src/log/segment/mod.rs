@@ -23,8 +23,10 @@ pub struct Segment {
     pub loaded: Option<Loaded>,
     /// Whether this process has written or checked every batch in it.
     pub verified: bool,
-    /// When this process first knew of it: its age, if its records have no timestamps.
-    pub seen_ms: i64,
+    /// When its first batch was written, or else when this process first knew of it.
+    pub begun_ms: i64,
+    /// The same for its last batch: its age, if its records have no timestamps.
+    pub written_ms: i64,
 }
 
 #[derive(Debug)]
@@ -36,7 +38,7 @@ pub struct Loaded {
 
 impl Segment {
     pub fn unloaded(summary: Summary, verified: bool, now_ms: i64) -> Self {
-        Self { summary, loaded: None, verified, seen_ms: now_ms }
+        Self { summary, loaded: None, verified, begun_ms: now_ms, written_ms: now_ms }
     }
 
     pub fn loaded(file: FileRef, index: Index, now_ms: i64) -> Self {
