@@ -60,8 +60,10 @@ fn recover_contents(
         }
         file.sync()?;
         verified.index.write(disk, dir);
-        if segment::read_history(disk, dir, summary.end.offset)?.is_none() {
-            segment::write_history(disk, dir, summary.end.offset, &history)?;
+        if segment::read_history(disk, dir, summary.end.offset)?.is_none()
+            && let Err(error) = segment::write_history(disk, dir, summary.end.offset, &history)
+        {
+            tracing::warn!("{error}; the next start will try again");
         }
         segments.push_back(Segment::unloaded(summary, true, now_ms));
     };
