@@ -3,13 +3,15 @@
 use std::collections::VecDeque;
 use std::io;
 
-use crate::io::{Disk, Open, if_present};
+use crate::io::{Disk, File, Open, if_present};
 use crate::log::history::History;
 use crate::log::layout::PartitionDir;
 use crate::log::partition::Contents;
-use crate::log::segment::{self, Segment, Summary, Verified};
+use crate::log::segment::{self, Index, Segment, Summary, Verified};
 use crate::log::{Partition, Settings};
 use crate::model::{Offset, PartitionId};
+
+const REWRITE_BYTES: usize = 1 << 20;
 
 /// Everything below `mark` was once durable. A log that is valid up to there is cut at its first
 /// bad batch and synced. One that is not is damaged: it is left as it is, and takes no requests.
@@ -58,6 +60,7 @@ fn recover_contents(
         if bases.get(at) != Some(&summary.end.offset) {
             break (file, verified);
         }
+        write_again(&*file, &verified.index, mark)?;
         file.sync()?;
         verified.index.write(disk, dir);
         if segment::read_history(disk, dir, summary.end.offset)?.is_none()
@@ -88,10 +91,27 @@ fn recover_contents(
         file.set_size(end.position)?;
     }
     if fault.is_some() || end.offset > mark {
+        write_again(&*file, &index, mark)?;
         file.sync()?;
     }
     segments.push_back(Segment::loaded(file, index, now_ms));
     Ok(Ok(Contents { segments, history, next_offset: end.offset }))
+}
+
+/// Rewrites the batches from `mark` on. After a failed sync the page cache still shows them, yet
+/// would never put them on the disk, and later batches would be acked behind a hole.
+fn write_again(file: &dyn File, index: &Index, mark: Offset) -> io::Result<()> {
+    let end = index.summary.end;
+    if end.offset <= mark {
+        return Ok(());
+    }
+    let mut buffer = Vec::new();
+    for at in (index.at_or_before_offset(mark).position..end.position).step_by(REWRITE_BYTES) {
+        buffer.resize(REWRITE_BYTES.min((end.position - at) as usize), 0);
+        file.read_exact_at(&mut buffer, at)?;
+        file.write_all_at(&buffer, at)?;
+    }
+    Ok(())
 }
 
 /// The last segment that starts at or before `mark` and has its history, with that history.
