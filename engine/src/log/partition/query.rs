@@ -54,7 +54,9 @@ impl Partition {
                 let newest = self.segments.iter().map(|segment| segment.summary().max_timestamp_ms);
                 let time_ms =
                     if let Query::Time(ms) = query { ms } else { newest.clone().max().unwrap_or(0) };
-                match newest.clone().position(|newest_ms| newest_ms >= time_ms.max(0)) {
+                // What a damaged segment has lost may be the answer, so the search ends there.
+                let is_whole = |at: usize| self.segments[at].summary().end.offset == self.end_offset_of(at);
+                match newest.enumerate().position(|(at, ms)| ms >= time_ms.max(0) || !is_whole(at)) {
                     Some(segment) => return self.search(segment, time_ms, ticket, effects),
                     None => Answer::NONE,
                 }
@@ -65,21 +67,30 @@ impl Partition {
 
     fn search(&self, at: usize, time_ms: i64, ticket: Ticket, effects: &mut Effects) {
         let segment = &self.segments[at];
-        let loaded = segment.loaded.as_ref().map(|loaded| {
-            (loaded.file.clone(), loaded.index.before_time(time_ms), loaded.index.summary.end.position)
-        });
+        let loaded = segment
+            .loaded
+            .as_ref()
+            .map(|loaded| (loaded.file.clone(), loaded.index.before_time(time_ms), loaded.index.summary.end));
         let (dir, offsets) = (self.dir.clone(), (segment.base_offset(), self.end_offset_of(at)));
         let committed = self.committed.offset;
         effects.disk.push(DiskOp::job(Lane::Read, move |disk| {
             let search = || {
-                let (file, from, end_position) = match loaded {
+                let (file, from, end) = match loaded {
                     Some(loaded) => loaded,
                     None => {
                         let (file, index) = segment::load(disk, &dir, offsets, true)?;
-                        (file, index.before_time(time_ms), index.summary.end.position)
+                        (file, index.before_time(time_ms), index.summary.end)
                     }
                 };
-                first_at_or_after(&*file, from, end_position, time_ms)
+                match first_at_or_after(&*file, from, end.position, time_ms)? {
+                    None if end.offset < offsets.1 => Err(invalid(format!(
+                        "cannot search {} by time: it is damaged at byte {}, offset {}",
+                        file.path().display(),
+                        end.position,
+                        end.offset
+                    ))),
+                    found => Ok(found),
+                }
             };
             let found: Result<_, LogError> = search().map_err(|error| read_failure(&error));
             let answer =
