@@ -16,7 +16,7 @@ use super::files::RealDisk;
 use super::helpers::Helpers;
 use super::inline::{DirtyPages, InlineGate};
 use super::mailbox::{Mailbox, Notice, Posted, Socket};
-use super::op::{DiskOp, Event, Lane, Machine, Op};
+use super::op::{Chunk, DiskOp, Event, Lane, Machine, Op};
 use super::ring::Ring;
 use super::sending::{Sending, Step};
 use super::writing::Writing;
@@ -132,7 +132,12 @@ impl<M: Machine + 'static> Reactor<M> {
                 self.mailboxes[to.index()].offer(outbox);
                 mail_left |= !outbox.is_empty();
             });
-            ops.drain(..).try_for_each(|op| self.start(op))?;
+            // Files are sent by the loop itself, and acks should not wait behind them.
+            ops.extract_if(.., |op| !sends_a_file(op)).try_for_each(|op| self.start(op))?;
+            if !ops.is_empty() {
+                self.ring.poll()?;
+                ops.drain(..).try_for_each(|op| self.start(op))?;
+            }
             if !self.told {
                 return Ok(mail_left);
             }
@@ -313,4 +318,8 @@ impl<M: Machine + 'static> Reactor<M> {
         self.tell(event);
         Ok(())
     }
+}
+
+fn sends_a_file<Done>(op: &Op<Done>) -> bool {
+    matches!(op, Op::Send { chunks, .. } if chunks.iter().any(|chunk| matches!(chunk, Chunk::File { .. })))
 }

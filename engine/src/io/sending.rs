@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bytes::Buf;
 use io_uring::{opcode, squeue, types};
 use rustix::io::ReadWriteFlags;
+use rustix::net::sockopt::set_tcp_cork;
 
 use super::disk::{FileRef, failed};
 use super::files::descriptor;
@@ -54,7 +55,18 @@ impl Sending {
     }
 
     /// Takes in what the last attempt did, and goes on as far as it can without blocking.
-    pub fn advance(&mut self, mut sent: io::Result<usize>) -> Step {
+    pub fn advance(&mut self, sent: io::Result<usize>) -> Step {
+        // `sendfile` would end each range with a short packet, and wake the peer for it.
+        let files = self.chunks.iter().take(4).filter(|chunk| matches!(chunk, Chunk::File { .. }));
+        let corked = files.count() > 1 && set_tcp_cork(&self.socket.stream, true).is_ok();
+        let step = self.step(sent);
+        match corked.then(|| set_tcp_cork(&self.socket.stream, false)) {
+            Some(Err(error)) => Step::Finished(Err(error.into())),
+            _ => step,
+        }
+    }
+
+    fn step(&mut self, mut sent: io::Result<usize>) -> Step {
         let socket = types::Fd(self.socket.stream.as_raw_fd());
         let wait_for_room = || Step::WaitForRoom(opcode::PollAdd::new(socket, libc::POLLOUT as u32).build());
         let mut step_bytes = 0;

@@ -101,5 +101,11 @@ fn prepare(stream: TcpStream, permit: OwnedSemaphorePermit) -> io::Result<Socket
     stream.set_nodelay(true)?;
     sockopt::set_socket_keepalive(&stream, true)?;
     sockopt::set_tcp_user_timeout(&stream, SEND_PATIENCE_MS)?;
-    Ok(Socket { local: stream.local_addr()?, peer: stream.peer_addr()?, stream, permit })
+    let (local, peer) = (stream.local_addr()?, stream.peer_addr()?);
+    // Loopback has no congestion, yet BBR paces it with a timer for each packet, which can take a
+    // fifth of a core. Reno does not pace, and every user may choose it.
+    if peer.ip().to_canonical().is_loopback() && sockopt::set_tcp_congestion(&stream, "reno").is_err() {
+        tracing::debug!("keeping the host's congestion control for {peer}");
+    }
+    Ok(Socket { stream, local, peer, permit })
 }

@@ -55,13 +55,20 @@ pub fn produce(
     replies.push(Slot::Produce(slot), frame.len());
 
     let (mut cut_bytes, mut topic_at, mut topic) = (0, 0, None);
-    for part in parts.drain(..) {
+    let mut parts = parts.drain(..);
+ while let Some(part) = parts.next() {
         // A topic's name comes before its first part, so it has not been cut off yet.
         if part.topic.start != std::mem::replace(&mut topic_at, part.topic.start) {
             topic = metadata.topic(&frame[part.topic.start - cut_bytes..part.topic.end - cut_bytes]);
         }
         frame.advance(part.records.start - cut_bytes);
-        let batch = frame.split_to(part.records.len());
+        let batch = if parts.len() > 0 {
+            frame.split_to(part.records.len())
+        } else {
+            // The last, and usually only, part takes over the frame's reference to its buffer.
+            frame.truncate(part.records.len());
+            std::mem::take(&mut frame)
+        };
         cut_bytes = part.records.end;
 
         let ticket = Ticket { part: replies.part_at(part.outcome_at), ..request.ticket };

@@ -19,6 +19,9 @@ use crate::model::{Now, Offset, Time};
 
 /// From this size on, sending from the page cache costs less than sending from memory.
 const FILE_READ_BYTES: u64 = 16 << 10;
+/// Batches that a consumer has had stay only for others just behind it. Letting the rest go at
+/// once keeps receive buffers in the CPU's cache.
+const KEPT_AFTER_READING: usize = 8;
 const MAX_CURSORS: usize = 32;
 /// How long after a read the partition still keeps received buffers, or an older segment open.
 const READER_PATIENCE: Duration = Duration::from_secs(5);
@@ -62,13 +65,19 @@ impl Reading {
         if now.time < self.has_readers_until {
             let bytes = ((bytes.len() as u64) < FILE_READ_BYTES).then_some(bytes);
             self.tail.push_back(Span { start, end: start.after(batch), bytes });
+            let read_offset = self.cursors.front().map_or(0, |cursor| cursor.offset);
+            while self.tail.get(KEPT_AFTER_READING).is_some_and(|span| span.end.offset <= read_offset) {
+                self.tail.pop_front();
+            }
         } else {
             self.tail.clear();
         }
     }
 
     pub fn forget_tail_before(&mut self, offset: Offset) {
-        self.tail.drain(..self.tail.partition_point(|span| span.start.offset < offset));
+        while self.tail.front().is_some_and(|span| span.start.offset < offset) {
+            self.tail.pop_front();
+        }
         if self.tail.capacity() > 4 * self.tail.len() + 64 {
             self.tail.shrink_to(2 * self.tail.len());
         }
@@ -113,19 +122,15 @@ impl Reading {
 
     fn chunks(&self, file: &FileRef, start: Boundary, end: Boundary, from_memory: bool) -> Vec<Chunk> {
         let size_bytes = end.position - start.position;
-        let held = || {
+        if from_memory && size_bytes < FILE_READ_BYTES {
             let spans = self.spans_from(start.offset).take_while(|span| span.start.offset < end.offset);
-            let chunks =
-                spans.map(|span| span.bytes.clone().map(Chunk::Memory)).collect::<Option<Vec<_>>>()?;
-            (chunks.iter().map(Chunk::size_bytes).sum::<usize>() as u64 == size_bytes).then_some(chunks)
-        };
-        (from_memory && size_bytes < FILE_READ_BYTES).then(held).flatten().unwrap_or_else(|| {
-            vec![Chunk::File {
-                file: file.clone(),
-                position: start.position,
-                size_bytes: size_bytes as usize,
-            }]
-        })
+            let mut chunks = Vec::with_capacity(spans.clone().count());
+            chunks.extend(spans.map_while(|span| span.bytes.clone()).map(Chunk::Memory));
+            if chunks.iter().map(Chunk::size_bytes).sum::<usize>() as u64 == size_bytes {
+                return chunks;
+            }
+        }
+        vec![Chunk::File { file: file.clone(), position: start.position, size_bytes: size_bytes as usize }]
     }
 }
 
