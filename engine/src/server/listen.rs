@@ -65,6 +65,13 @@ fn bind(address: SocketAddr) -> Result<TcpListener, StartError> {
     let bind = || {
         let listener = TcpListener::bind(address)?;
         rustix::net::listen(&listener, BACKLOG)?;
+        // Loopback has no congestion, yet BBR paces it with a timer for each packet, which can take a
+        // fifth of a core. Reno does not pace, and every user may choose it.
+        if address.ip().to_canonical().is_loopback()
+            && sockopt::set_tcp_congestion(&listener, "reno").is_err()
+        {
+            tracing::debug!("keeping the host's congestion control on {address}");
+        }
         listener.set_nonblocking(true).map(|()| listener)
     };
     while_being_released(io::ErrorKind::AddrInUse, bind)
@@ -102,10 +109,5 @@ fn prepare(stream: TcpStream, permit: OwnedSemaphorePermit) -> io::Result<Socket
     sockopt::set_socket_keepalive(&stream, true)?;
     sockopt::set_tcp_user_timeout(&stream, SEND_PATIENCE_MS)?;
     let (local, peer) = (stream.local_addr()?, stream.peer_addr()?);
-    // Loopback has no congestion, yet BBR paces it with a timer for each packet, which can take a
-    // fifth of a core. Reno does not pace, and every user may choose it.
-    if peer.ip().to_canonical().is_loopback() && sockopt::set_tcp_congestion(&stream, "reno").is_err() {
-        tracing::debug!("keeping the host's congestion control for {peer}");
-    }
     Ok(Socket { stream, local, peer, permit })
 }

@@ -56,7 +56,7 @@ pub fn produce(
 
     let (mut cut_bytes, mut topic_at, mut topic) = (0, 0, None);
     let mut parts = parts.drain(..);
- while let Some(part) = parts.next() {
+    while let Some(part) = parts.next() {
         // A topic's name comes before its first part, so it has not been cut off yet.
         if part.topic.start != std::mem::replace(&mut topic_at, part.topic.start) {
             topic = metadata.topic(&frame[part.topic.start - cut_bytes..part.topic.end - cut_bytes]);
