@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use io_uring::types::{SubmitArgs, Timespec};
-use io_uring::{EnterFlags, IoUring, cqueue, squeue};
+use io_uring::{EnterFlags, IoUring, Probe, cqueue, squeue};
 
 const SUBMISSIONS: u32 = 256;
 /// More than this overflow into the kernel's own list, which is slower but loses none.
@@ -57,11 +57,18 @@ impl Ring {
         // Completions are then worked on only when the loop asks, and a flag says that some wait.
         let mut builder = IoUring::builder();
         builder.setup_single_issuer().setup_defer_taskrun().setup_taskrun_flag().setup_submit_all();
-        builder.setup_cqsize(COMPLETIONS).build(SUBMISSIONS).map(Self).map_err(|error| {
+        builder.setup_cqsize(COMPLETIONS).build(SUBMISSIONS).and_then(Self::tried).map_err(|error| {
             let disabled = std::fs::read_to_string("/proc/sys/kernel/io_uring_disabled").ok();
             let release = rustix::system::uname().release().to_string_lossy().into_owned();
             RingError::diagnose(error, disabled.as_deref().map(str::trim), &release)
         })
+    }
+
+    /// A seccomp profile may allow io_uring_setup and still block the other two calls.
+    fn tried(ring: IoUring) -> io::Result<Self> {
+        ring.submitter().register_probe(&mut Probe::new())?;
+        tolerate(ring.submit())?;
+        Ok(Self(ring))
     }
 
     /// Keeps the kernel's workers on `cpu`, where their time is the engine's.
