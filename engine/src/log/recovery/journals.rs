@@ -109,18 +109,31 @@ fn open_last(disk: &dyn Disk, layout: &Layout, last: &Start, core: usize) -> io:
 /// Makes or extends this run's journals, leaving what they hold. Space that was really written
 /// syncs faster than space that was only reserved.
 pub fn allocate(disk: &dyn Disk, layout: &Layout, start: &Start) -> io::Result<()> {
-    let zeros = vec![0; ZERO_FILL_BYTES];
     for core in 0..start.cores {
         let file = disk.open(&layout.journal(core), Open::Create)?;
-        for at in (file.size()?..start.journal_bytes).step_by(ZERO_FILL_BYTES) {
-            file.write_all_at(&zeros[..ZERO_FILL_BYTES.min((start.journal_bytes - at) as usize)], at)?;
-        }
+        extend(&file, start.journal_bytes)?;
         file.sync()?;
         if metadata_file::read_twins::<Checkpoint>(disk, &layout.checkpoint(core)).is_err() {
             metadata_file::write_twins(disk, &layout.checkpoint(core), &Checkpoint::default())?;
         }
     }
     disk.sync_dir(&layout.journals())
+}
+
+/// On a full disk it gives back what it took, which would be the last of everybody's space.
+fn extend(file: &FileRef, size_bytes: u64) -> io::Result<()> {
+    let (zeros, old_bytes) = (vec![0; ZERO_FILL_BYTES], file.size()?);
+    let fill = |at| file.write_all_at(&zeros[..ZERO_FILL_BYTES.min((size_bytes - at) as usize)], at);
+    match (old_bytes..size_bytes).step_by(ZERO_FILL_BYTES).try_for_each(fill) {
+        Err(error) if error.kind() == io::ErrorKind::StorageFull => {
+            file.set_size(old_bytes)?;
+            let advice = "Free some space, or use fewer --cores or a smaller journal_mib in --config";
+            let needed_mib = size_bytes >> 20;
+            let text = format!("{error}; each core needs a journal of {needed_mib} MiB. {advice}");
+            Err(io::Error::new(error.kind(), text))
+        }
+        filled => filled,
+    }
 }
 
 /// Opens this run's journals, and frees what the last run's no longer need.
