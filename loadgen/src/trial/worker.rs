@@ -62,9 +62,8 @@ impl<D: Driver> Worker<D> {
             )));
         }
         socket::block_on(self.work()).map_err(|error| {
-            TrialError::Failed(format!(
-                "cannot set up io_uring for a generator worker: {error}; `ackbench doctor` says why"
-            ))
+            let advice = ackbench_engine::check_io_uring().err().map(|advice| advice.to_string());
+            TrialError::Failed(advice.unwrap_or_else(|| format!("cannot start a generator worker: {error}")))
         })?
     }
 
