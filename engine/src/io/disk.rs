@@ -45,6 +45,9 @@ pub trait File: Send + Sync + Debug {
     fn sync(&self) -> io::Result<()>;
     /// A hint that `sync` will follow, so that the writes of many files can overlap.
     fn start_writeback(&self) {}
+    /// A hint that this range, past the end of the file, will be written. It leaves the size alone;
+    /// `set_size` gives back what was not used.
+    fn reserve(&self, _position: u64, _size_bytes: u64) {}
     /// For the reactor. A simulated file has none.
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         None

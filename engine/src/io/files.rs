@@ -7,6 +7,8 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::fs::{FallocateFlags, fallocate};
+
 use super::disk::{Disk, File, FileRef, Open, failed};
 use super::helpers;
 
@@ -104,6 +106,11 @@ impl File for RealFile {
             // error, so the sync that follows still reports any.
             unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
         }
+    }
+
+    fn reserve(&self, position: u64, size_bytes: u64) {
+        let reserve = |file: &fs::File| Ok(fallocate(file, FallocateFlags::KEEP_SIZE, position, size_bytes)?);
+        self.with("reserve space for", reserve).unwrap_or_else(|error| tracing::debug!("{error}"));
     }
 
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {

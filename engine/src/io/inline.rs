@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// Larger writes gain little, and would keep other connections waiting.
-const MAX_INLINE_BYTES: usize = 256 << 10;
+const MAX_INLINE_BYTES: usize = 1 << 20;
 /// The kernel's throttling pauses are longer than this, and a time slice is shorter.
 const SLOW_WRITE: Duration = Duration::from_millis(8);
 const PENALTY: Duration = Duration::from_secs(1);

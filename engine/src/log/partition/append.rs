@@ -1,6 +1,7 @@
 //! From an accepted batch to its ack, and back again when a write fails.
 
 use std::io;
+use std::ops::RangeInclusive;
 
 use ackbench_wire::kafka::batch::{self, BatchHeader};
 use bytes::{Bytes, BytesMut};
@@ -18,6 +19,8 @@ use crate::model::{Now, Offset, Ticket};
 const MAX_WRITE_BATCHES: usize = 1024;
 /// Bounds how long the first batch of a write waits for the last.
 const MAX_WRITE_BYTES: u64 = 4 << 20;
+/// How far ahead of its end a segment's space is reserved.
+const RESERVE_BYTES: RangeInclusive<u64> = 1 << 20..=32 << 20;
 
 #[derive(Debug)]
 pub struct Accepted {
@@ -145,6 +148,23 @@ impl Partition {
         let file = active.file.clone();
         self.writing = Writing::Batches(buffers.len());
         effects.disk.push(DiskOp::Append { partition: self.id, file, position, buffers });
+        self.reserve_space(position, effects);
+    }
+
+    /// Writes into reserved space cost ext4 far less. A segment reserves a quarter of its size at
+    /// most, so that many small partitions waste little.
+    fn reserve_space(&mut self, position: u64, effects: &mut Effects) {
+        let ahead_bytes = (position / 4).min(*RESERVE_BYTES.end());
+        let from = self.reserved_bytes.max(position);
+        let until = (position + ahead_bytes).min(self.settings.segment_bytes);
+        if RESERVE_BYTES.contains(&ahead_bytes) && from - position < ahead_bytes / 2 && from < until {
+            self.reserved_bytes = until;
+            let file = self.active().file.clone();
+            self.start_job(Lane::Files, effects, move |_, _| {
+                file.reserve(from, until - from);
+                JobResult::Reserved
+            });
+        }
     }
 
     fn is_full(&self, now: Now, next_batch_bytes: usize) -> bool {
@@ -167,8 +187,12 @@ impl Partition {
         self.writing = Writing::Rolling;
         self.history.expire_producers(now.unix_ms);
         let (base, history) = (self.active().index.summary.end.offset, self.history.clone());
+        let size_bytes = self.active_bytes();
+        let unused_bytes = std::mem::take(&mut self.reserved_bytes).saturating_sub(size_bytes);
+        let oversized = (unused_bytes > *RESERVE_BYTES.start()).then(|| self.active().file.clone());
         self.start_job(Lane::Write, effects, move |disk, dir| {
-            JobResult::Rolled(segment::create(disk, dir, base, &history))
+            let trimmed = oversized.map_or(Ok(()), |file| file.set_size(size_bytes));
+            JobResult::Rolled(trimmed.and_then(|()| segment::create(disk, dir, base, &history)))
         });
     }
 

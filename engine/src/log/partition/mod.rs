@@ -47,6 +47,8 @@ pub struct Partition {
     committed: Boundary,
     /// The segments themselves are synced up to here.
     synced_offset: Offset,
+    /// The last segment has disk space up to this position.
+    reserved_bytes: u64,
     reading: Reading,
     removing: bool,
     /// Whether it is on the store's list of partitions to write this turn.
@@ -64,6 +66,7 @@ pub(super) struct Contents {
 }
 
 pub(super) enum JobResult {
+    Reserved,
     Rolled(io::Result<FileRef>),
     Repaired(io::Result<()>),
     Loaded(Offset, io::Result<(FileRef, Index)>),
@@ -96,6 +99,7 @@ impl Partition {
             next_offset,
             committed: Boundary { offset: next_offset, position },
             synced_offset: next_offset,
+            reserved_bytes: 0,
             reading: Reading::default(),
             removing: false,
             dirty: false,
@@ -152,6 +156,7 @@ impl Partition {
 
     pub(super) fn job_done(&mut self, now: Now, result: JobResult, effects: &mut Effects) {
         match result {
+            JobResult::Reserved => {}
             JobResult::Rolled(result) => self.rolled(now, result, effects),
             JobResult::Repaired(result) => self.repaired(result, effects),
             JobResult::Loaded(base, result) => self.loaded(now, base, result, effects),
