@@ -259,7 +259,7 @@ impl Partition {
             self.reading.window = VecDeque::new();
         }
         let mut in_use = !self.reading.window.is_empty();
-        let synced = self.segment_at(self.synced_offset);
+        let synced = self.first_unsynced_segment();
         for segment in self.segments.range_mut(..synced) {
             match &segment.loaded {
                 Some(loaded) if loaded.used + READER_PATIENCE > now.time => in_use = true,

@@ -40,7 +40,7 @@ impl Partition {
         if self.is_broken() {
             return None;
         }
-        let first = self.segment_at(self.synced_offset);
+        let first = self.first_unsynced_segment();
         let unsynced = || self.segments.range(first..).filter_map(|segment| segment.loaded.as_ref());
         let finished = unsynced().count() - 1;
         Some(SyncWork {
@@ -56,13 +56,18 @@ impl Partition {
         })
     }
 
+    /// The one that holds the last synced record: if it has been finished since, it lacks an index.
+    pub(super) fn first_unsynced_segment(&self) -> usize {
+        self.segment_at(self.synced_offset - 1)
+    }
+
     pub(in crate::log) fn is_broken(&self) -> bool {
         self.writing == Writing::Broken
     }
 
     /// How many finished segments are held open until they are synced.
     pub(in crate::log) fn unsynced_segments(&self) -> usize {
-        self.segments.len().saturating_sub(self.segment_at(self.synced_offset) + 1)
+        self.segments.len().saturating_sub(self.first_unsynced_segment() + 1)
     }
 
     pub(in crate::log) fn synced(&mut self, until_offset: Offset) {
