@@ -16,7 +16,7 @@ pub struct Readers {
 
 struct Reader {
     read: Read,
-    /// `None` while a job is at work on that part.
+    /// `None` until the first job on that part has ended.
     results: Vec<Option<Result<Records, LogError>>>,
     stale: bool,
 }
@@ -81,7 +81,9 @@ impl Reader {
                     at_least_one: total_bytes == 0,
                     from_memory: total_bytes < FROM_MEMORY_BYTES,
                 };
-                *result = store.read(now, part.partition, want).transpose();
+                // While a job is at work the last result stands. Otherwise two parts that seek in
+                // one partition would undo each other's seek forever.
+                *result = store.read(now, part.partition, want).transpose().or(result.take());
             }
             match result {
                 Some(Ok(records)) => {
