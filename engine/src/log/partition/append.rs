@@ -322,6 +322,6 @@ impl Partition {
 
     pub(in crate::log) fn is_idle(&self) -> bool {
         let writing = matches!(self.writing, Writing::Batches(_) | Writing::Rolling | Writing::Repairing);
-        !writing && !self.removing
+        !writing && self.removing_before.is_none()
     }
 }

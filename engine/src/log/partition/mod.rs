@@ -50,7 +50,8 @@ pub struct Partition {
     /// The last segment has disk space up to this position.
     reserved_bytes: u64,
     reading: Reading,
-    removing: bool,
+    /// Retention is removing the segments before this offset.
+    removing_before: Option<Offset>,
     /// Whether it is on the store's list of partitions to write this turn.
     pub(super) dirty: bool,
     /// Whether it is on one of the store's lists of partitions to sync.
@@ -101,7 +102,7 @@ impl Partition {
             synced_offset: next_offset,
             reserved_bytes: 0,
             reading: Reading::default(),
-            removing: false,
+            removing_before: None,
             dirty: false,
             unsynced: false,
             review_at: None,
@@ -160,7 +161,7 @@ impl Partition {
             JobResult::Rolled(result) => self.rolled(now, result, effects),
             JobResult::Repaired(result) => self.repaired(result, effects),
             JobResult::Loaded(base, result) => self.loaded(now, base, result, effects),
-            JobResult::Located(result) => self.located(result, effects),
+            JobResult::Located(result) => self.located(now, result, effects),
             JobResult::Removed(start, result) => self.removed(now, start, result, effects),
         }
     }

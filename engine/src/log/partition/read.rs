@@ -57,7 +57,7 @@ pub struct Reading {
     has_readers_until: Time,
     busy: bool,
     /// What the last job's failure is reported as, for a while.
-    failure: Option<(LogError, Option<Time>)>,
+    failure: Option<(LogError, Time)>,
 }
 
 impl Reading {
@@ -203,17 +203,17 @@ impl Partition {
 
     /// Whether a read job may start: they run one at a time.
     fn claim_reader(&mut self, now: Now) -> Result<bool, LogError> {
-        if let Some((error, until)) = &mut self.reading.failure
-            && now.time < *until.get_or_insert(now.time + RETRY_AFTER_ERROR)
+        if let Some((error, until)) = self.reading.failure
+            && now.time < until
         {
-            return Err(*error);
+            return Err(error);
         }
         Ok(!std::mem::replace(&mut self.reading.busy, true))
     }
 
     fn start_load(&mut self, now: Now, at: usize, effects: &mut Effects) -> Result<(), LogError> {
-        if self.claim_reader(now)? {
-            let (base, verified) = (self.segments[at].base_offset(), self.segments[at].verified);
+        let (base, verified) = (self.segments[at].base_offset(), self.segments[at].verified);
+        if !self.is_discarded(base) && self.claim_reader(now)? {
             let offsets = (base, self.end_offset_of(at));
             self.start_job(if verified { Lane::Read } else { Lane::Verify }, effects, move |disk, dir| {
                 JobResult::Loaded(base, segment::load(disk, dir, offsets, verified))
@@ -229,22 +229,23 @@ impl Partition {
         result: io::Result<(FileRef, Index)>,
         effects: &mut Effects,
     ) {
-        let at = self.segment_at(base);
-        if let Some((file, index)) = self.release_reader(result, effects)
-            && self.segments[at].base_offset() == base
-        {
+        // A file that retention has taken meanwhile is no failure of the disk.
+        let result = if self.is_discarded(base) { Ok(None) } else { result.map(Some) };
+        if let Some((file, index)) = self.release_reader(now, result, effects).flatten() {
+            let at = self.segment_at(base);
             self.segments[at].verified = index.summary.end.offset == self.end_offset_of(at);
             self.segments[at].loaded = Some(Loaded { file, index, used: now.time });
         }
     }
 
-    pub(super) fn located(&mut self, result: io::Result<VecDeque<Span>>, effects: &mut Effects) {
-        self.reading.window = self.release_reader(result, effects).unwrap_or_default();
+    pub(super) fn located(&mut self, now: Now, result: io::Result<VecDeque<Span>>, effects: &mut Effects) {
+        self.reading.window = self.release_reader(now, result, effects).unwrap_or_default();
     }
 
-    fn release_reader<T>(&mut self, result: io::Result<T>, effects: &mut Effects) -> Option<T> {
+    fn release_reader<T>(&mut self, now: Now, result: io::Result<T>, effects: &mut Effects) -> Option<T> {
         self.reading.busy = false;
-        self.reading.failure = result.as_ref().err().map(|error| (read_failure(error), None));
+        self.reading.failure =
+            result.as_ref().err().map(|error| (read_failure(error), now.time + RETRY_AFTER_ERROR));
         effects.changed.push(self.id);
         result.ok()
     }

@@ -19,7 +19,8 @@ impl Partition {
     /// Starts removing what is due, and says when more will be.
     pub(super) fn apply_retention(&mut self, now: Now, effects: &mut Effects) -> Option<Time> {
         let last = self.segments.len().checked_sub(1)?;
-        if self.removing || (self.settings.retention_bytes.is_none() && self.settings.retention_ms.is_none())
+        if self.removing_before.is_some()
+            || (self.settings.retention_bytes.is_none() && self.settings.retention_ms.is_none())
         {
             return None;
         }
@@ -35,8 +36,8 @@ impl Partition {
             due += 1;
         }
         if due > 0 {
-            self.removing = true;
             let start = self.segments[due].base_offset();
+            self.removing_before = Some(start);
             self.start_job(Lane::Files, effects, move |disk, dir| {
                 JobResult::Removed(start, remove_before(disk, dir, start))
             });
@@ -53,6 +54,11 @@ impl Partition {
         Some(now.time + life_left.clamp(RETRY, LONGEST_WAIT))
     }
 
+    /// Whether retention has removed the segment at `base`, or is doing so.
+    pub(super) fn is_discarded(&self, base: Offset) -> bool {
+        base < self.removing_before.unwrap_or(self.start_offset())
+    }
+
     fn life_left(&self, now: Now, segment: usize) -> Option<Duration> {
         let segment = &self.segments[segment];
         let newest_ms =
@@ -62,12 +68,12 @@ impl Partition {
     }
 
     pub(super) fn removed(&mut self, now: Now, start: Offset, result: io::Result<()>, effects: &mut Effects) {
-        self.removing = false;
+        self.removing_before = None;
+        effects.changed.push(self.id);
         if let Err(error) = result {
             return complain!("retention: {error}; it will be tried again");
         }
         self.segments.drain(..self.segment_at(start));
-        effects.changed.push(self.id);
         self.apply_retention(now, effects);
     }
 }
