@@ -123,7 +123,7 @@ impl Stream {
         if let Some(call) = self.fetch.take_if(|call| sim.is_over(call)) {
             match sim.wait(call).and_then(|response| requests::fetched(response).remove(0)) {
                 Ok(fetched) => self.take_in(fetched),
-                Err(Failure::OUT_OF_RANGE | Failure::STORAGE) if !self.promises.keeps_all => {
+                Err(Failure::OUT_OF_RANGE) if !self.promises.keeps_all => {
                     self.position = self.known.last_key_value().map_or(self.recovered_end, |last| *last.0);
                 }
                 Err(failure) => assert!(sim.disk.is_dead(), "{failure:?}"),

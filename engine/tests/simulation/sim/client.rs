@@ -232,10 +232,9 @@ impl Sim {
         let mut start = self.list_offset(topic, partition, EARLIEST)?;
         loop {
             let result = self.read_from(topic, partition, start);
-            if result.is_ok() {
+            if result != Err(Failure::OUT_OF_RANGE) {
                 return result;
             }
-            self.run_for(Duration::from_secs(1));
             let earlier = std::mem::replace(&mut start, self.list_offset(topic, partition, EARLIEST)?);
             if start == earlier {
                 return result;
