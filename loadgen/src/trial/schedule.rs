@@ -104,7 +104,9 @@ impl Schedule {
             start_ns,
             end_ns,
         };
-        schedule.advance(start_ns);
+        if let Some(gap_ns) = gap_ns {
+            schedule.advance(gap_ns);
+        }
         schedule
     }
 
@@ -118,10 +120,12 @@ impl Schedule {
     #[inline]
     pub fn next(&mut self, now_ns: u64) -> Option<Message> {
         if self.gap_ns.is_none() {
-            self.advance(now_ns);
+            self.next_ns = self.next_ns.max(now_ns);
         }
         let scheduled_ns = self.due_ns().filter(|&due_ns| due_ns <= now_ns)?;
-        self.advance(now_ns);
+        if let Some(gap_ns) = self.gap_ns {
+            self.advance(gap_ns);
+        }
         let size_bytes = match &self.shape.sizes {
             Sizes::Fixed(size) => *size,
             Sizes::Uniform(sizes) => sizes.sample(&mut self.random),
@@ -143,11 +147,7 @@ impl Schedule {
     }
 
     #[inline]
-    fn advance(&mut self, now_ns: u64) {
-        let Some(gap_ns) = self.gap_ns else {
-            self.next_ns = self.next_ns.max(now_ns);
-            return;
-        };
+    fn advance(&mut self, gap_ns: f64) {
         self.gaps += match self.arrivals {
             Arrivals::Even => 1.0,
             Arrivals::Poisson => Exp1.sample(&mut self.random),

@@ -49,6 +49,15 @@ fn corrupted_messages_are_counted_and_also_lost() {
 }
 
 #[test]
+fn a_batch_with_a_bad_crc_is_corrupted_whole() {
+    // Ten messages are appended at once, so offsets 21 to 27 are served together.
+    let cluster = tampering(&[(Fault::BreakCrc, &[22])]);
+    let workload = Workload { linger: Duration::from_secs(60), ..workload() };
+    let expected = Messages { corrupted: 7, lost: 7, delivered: MESSAGES - 7, ..CLEAN };
+    assert_eq!(run(&cluster, ACKS_ALL, workload).unwrap().run.messages, expected);
+}
+
+#[test]
 fn mixed_faults_are_told_apart_for_each_subscription() {
     let cluster = tampering(&[
         (Fault::Drop, &[10]),

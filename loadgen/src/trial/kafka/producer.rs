@@ -26,6 +26,7 @@ use super::{Kafka, describe, ticker};
 
 /// The most payload made in one turn, so that replies are read, and timed, while a backlog is worked off.
 const TURN_BYTES: usize = 1 << 20;
+const SHARED_WRITE_BYTES: usize = 64 << 10;
 const ACKS_ALL: i16 = -1;
 const SCRATCH_BYTES: usize = 16 << 10;
 
@@ -72,9 +73,7 @@ impl Producer<'_> {
     async fn send_all(&mut self) -> Result<(), TrialError> {
         loop {
             let time_ns = now_ns();
-            self.fill(time_ns);
-            let linger_end_ns = self.batcher.ripen(time_ns);
-            self.dispatch(time_ns);
+            let linger_end_ns = self.work(time_ns);
             self.batcher.check().map_err(|error| TrialError::Failed(format!("cannot compress: {error}")))?;
             if self.source.due_ns().is_none() && self.batcher.is_idle() {
                 return Ok(());
@@ -99,6 +98,21 @@ impl Producer<'_> {
         }
     }
 
+    /// Makes and sends what is due, and returns when the next linger ends.
+    fn work(&mut self, now_ns: u64) -> Option<u64> {
+        let mut turn_bytes = 0;
+        loop {
+            let made_bytes = self.fill(now_ns);
+            let linger_end_ns = self.batcher.ripen(now_ns);
+            self.dispatch(now_ns);
+            turn_bytes += made_bytes;
+            // On demand one request's worth is made at a time, and small requests should share a write.
+            if self.stage.backlog.is_none() || made_bytes == 0 || turn_bytes >= SHARED_WRITE_BYTES {
+                return linger_end_ns;
+            }
+        }
+    }
+
     fn has_slot(&self, broker: usize) -> bool {
         self.links.all[broker].in_flight() < self.stage.workload.in_flight as usize
     }
@@ -110,9 +124,10 @@ impl Producer<'_> {
             && (!on_demand || (0..self.links.all.len()).any(|broker| self.has_slot(broker)))
     }
 
-    fn fill(&mut self, now_ns: u64) {
+    /// Returns the payload bytes that it made.
+    fn fill(&mut self, now_ns: u64) -> usize {
+        let mut turn_bytes = 0;
         if self.can_take() {
-            let mut turn_bytes = 0;
             self.source.pour(now_ns, |message| {
                 self.batcher.push(message, now_ns);
                 turn_bytes += message.size_bytes as usize;
@@ -122,6 +137,7 @@ impl Producer<'_> {
         if !self.can_take() {
             self.source.block(now_ns);
         }
+        turn_bytes
     }
 
     fn dispatch(&mut self, now_ns: u64) {

@@ -10,7 +10,8 @@ use kafka_protocol::ResponseError;
 
 /// Fetches return batches that begin at multiples of this, and so often before the offset asked for.
 const SERVED_BATCH_RECORDS: usize = 7;
-const SERVED_RECORDS_MAX: usize = 2000;
+const SERVED_RECORDS_MAX: usize = 300 * SERVED_BATCH_RECORDS;
+const CRC_AT: usize = 17;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -20,12 +21,15 @@ pub enum Fault {
     Swap,
     /// One bit is flipped, in a batch that gets a correct CRC.
     Corrupt,
+    /// The batch in which the message is served gets a wrong CRC.
+    BreakCrc,
 }
 
 #[derive(Clone)]
 pub struct Record {
     key: Option<Vec<u8>>,
     value: Vec<u8>,
+    breaks_crc: bool,
 }
 
 impl Record {
@@ -34,7 +38,11 @@ impl Record {
         let mut scratch = Vec::new();
         let records = batch.records(&mut scratch, usize::MAX).unwrap().map(Result::unwrap);
         records
-            .map(|it| Self { key: it.key.map(<[u8]>::to_vec), value: it.value.unwrap().to_vec() })
+            .map(|it| Self {
+                key: it.key.map(<[u8]>::to_vec),
+                value: it.value.unwrap().to_vec(),
+                breaks_crc: false,
+            })
             .collect()
     }
 
@@ -75,6 +83,7 @@ impl Log {
         match fault {
             None => {}
             Some(Fault::Drop) => return,
+            Some(Fault::BreakCrc) => record.breaks_crc = true,
             Some(Fault::Swap) => return self.swapped = Some(record),
             Some(Fault::Repeat) => self.records.push(record.clone()),
             Some(Fault::Corrupt) => {
@@ -100,6 +109,7 @@ impl Log {
             }
             let codec = if index % 4 == 3 { Codec::Snappy } else { Codec::None };
             builder.finish(&mut out, codec, Sequencing::NONE).unwrap();
+            out[at + CRC_AT] ^= u8::from(records.iter().any(|record| record.breaks_crc));
             ackbench_wire::kafka::batch::stamp(
                 &mut out[at..],
                 (first + index * SERVED_BATCH_RECORDS) as i64,
