@@ -8,6 +8,7 @@ mod engine;
 mod meter;
 mod out_dir;
 mod progress;
+mod repeat;
 mod rounds;
 mod signals;
 

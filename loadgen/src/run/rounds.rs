@@ -8,12 +8,12 @@ use ackbench_plots::results::{Results, Run};
 use ackbench_plots::text;
 use anyhow::ensure;
 
-use super::auto_rate;
 use super::bench::Bench;
 use super::progress::Screen;
+use super::{auto_rate, repeat};
 use crate::exit::BadInput;
 use crate::profile::{Load, Profile};
-use crate::trial::{Rate, TrialError, Workload};
+use crate::trial::{Outcome, Rate, TrialError, Workload};
 use crate::units::counted;
 
 /// How long a profile puts load on the broker. Starting and draining trials comes on top.
@@ -42,20 +42,36 @@ impl Rounds<'_> {
     pub fn measure(mut self) -> anyhow::Result<()> {
         let steps = interleave(self.profile.trials, &self.rates()?, self.profile.modes.len());
         self.screen.expect(trial_time(&self.profile.workload) * steps.len() as u32);
-        for (index, &(trial, rate, mode)) in steps.iter().enumerate() {
-            let mut workload = self.profile.workload(&self.profile.modes[mode], rate);
-            // Within a round every mode gets the same messages at the same times.
-            workload.seed = workload.seed.wrapping_add(u64::from(trial - 1));
-            let label = format!("{}/{} {}", index + 1, steps.len(), self.label(mode, rate));
-            if let Some(run) = self.attempt(&label, mode, workload)? {
-                let line = format!("{label}: {}", one_line(&run));
-                self.results.runs.push(Run { trial, ..run });
+        let mut disturbed = Vec::new();
+        for (index, &step) in steps.iter().enumerate() {
+            if let Some(outcome) = self.take(step, &format!("{}/{}", index + 1, steps.len()))? {
+                disturbed.extend(outcome.disturbed.then_some((self.results.runs.len(), step)));
+                self.results.runs.push(outcome.run);
                 ackbench_plots::save(self.results, self.out_dir)?;
-                self.screen.line(line);
             }
         }
         ensure!(!self.results.runs.is_empty(), "the target can run none of the modes");
+
+        let repeats = repeat::worthwhile(&self.results.runs, disturbed);
+        self.screen.expect(trial_time(&self.profile.workload) * repeats.len() as u32);
+        for (index, step) in repeats {
+            if let Some(outcome) = self.take(step, "again")? {
+                repeat::replace(self.results, index, outcome.run);
+                ackbench_plots::save(self.results, self.out_dir)?;
+            }
+        }
         Ok(())
+    }
+
+    fn take(&mut self, Step { trial, rate, mode }: Step, count: &str) -> anyhow::Result<Option<Outcome>> {
+        let mut workload = self.profile.workload(&self.profile.modes[mode], rate);
+        // Within a round every mode gets the same messages at the same times.
+        workload.seed = workload.seed.wrapping_add(u64::from(trial - 1));
+        let label = format!("{count} {}", self.label(mode, rate));
+        let Some(mut outcome) = self.attempt(&label, mode, workload)? else { return Ok(None) };
+        outcome.run.trial = trial;
+        self.screen.line(format_args!("{label}: {}", one_line(&outcome.run)));
+        Ok(Some(outcome))
     }
 
     fn rates(&mut self) -> anyhow::Result<Vec<Rate>> {
@@ -79,7 +95,9 @@ impl Rounds<'_> {
         let mut runs = Vec::new();
         for (index, mode) in self.profile.modes.iter().enumerate() {
             let label = format!("probe {}", self.label(index, rate));
-            let run = self.attempt(&label, index, auto_rate::probe(self.profile.workload(mode, rate)))?;
+            let run = self
+                .attempt(&label, index, auto_rate::probe(self.profile.workload(mode, rate)))?
+                .map(|outcome| outcome.run);
             // A probe is in no report, and what it disproved must not vanish with it.
             if let Some(broken) = run.as_ref().and_then(|run| run.broken_promises.first()) {
                 anyhow::bail!("{label} broke a promise: {broken} Give --rate to measure it in full.");
@@ -98,7 +116,7 @@ impl Rounds<'_> {
     }
 
     /// `None` if the target cannot honour the mode, which is then skipped for the rest of the run.
-    fn attempt(&mut self, label: &str, mode: usize, workload: Workload) -> anyhow::Result<Option<Run>> {
+    fn attempt(&mut self, label: &str, mode: usize, workload: Workload) -> anyhow::Result<Option<Outcome>> {
         self.screen.begin_trial(label.to_owned(), trial_time(&workload));
         if self.results.modes[mode].skipped.is_some() {
             return Ok(None);
@@ -110,8 +128,9 @@ impl Rounds<'_> {
                     .target
                     .description
                     .get_or_insert_with(|| counted(outcome.brokers as u64, "broker"));
-                self.results.notes = text::distinct(self.results.notes.drain(..).chain(outcome.notes));
-                return Ok(Some(outcome.run));
+                self.results.notes =
+                    text::distinct(self.results.notes.drain(..).chain(outcome.notes.clone()));
+                return Ok(Some(outcome));
             }
             Err(error) => error,
         };
@@ -127,13 +146,25 @@ impl Rounds<'_> {
     }
 }
 
-/// The trial number, rate and mode index of each step. Every round measures everything once and starts
-/// with another mode, so that neither a slow spell of the host nor a place in the order favours one.
-fn interleave(trials: u32, rates: &[Rate], modes: usize) -> Vec<(u32, Rate, usize)> {
+#[derive(Clone, Copy)]
+struct Step {
+    trial: u32,
+    rate: Rate,
+    /// An index into the profile's modes.
+    mode: usize,
+}
+
+/// Every round measures everything once and starts with another mode,
+/// so that neither a slow spell of the host nor a place in the order favours one.
+fn interleave(trials: u32, rates: &[Rate], modes: usize) -> Vec<Step> {
     let mut steps = Vec::new();
     for round in 0..trials {
         for &rate in rates {
-            steps.extend((0..modes).map(|place| (round + 1, rate, (place + round as usize) % modes)));
+            steps.extend((0..modes).map(|place| Step {
+                trial: round + 1,
+                rate,
+                mode: (place + round as usize) % modes,
+            }));
         }
     }
     steps

@@ -11,6 +11,8 @@ pub struct Outcome {
     pub run: Run,
     /// Messages written to the target inside the measured window: the divisor for costs per message.
     pub window_sent: u64,
+    /// The run is not valid only because the generator was late or its CPUs were stolen.
+    pub disturbed: bool,
     /// The size of the target cluster.
     pub brokers: usize,
     /// Caveats that leave the trial valid, as whole sentences.

@@ -72,7 +72,9 @@ impl Evidence {
             load.into_iter().chain(audit).chain([self.stolen_cpu(), too_few(&run)]).flatten().collect();
         run.valid = run.reasons.is_empty();
         run.broken_promises = self.broken_promises(trial);
-        Outcome { run, window_sent: self.totals.sent, brokers, notes: self.notes(trial) }
+        let disturbances = [late_generator(&run), self.stolen_cpu()].map(Option::unwrap_or_default);
+        let disturbed = !run.valid && run.reasons.iter().all(|reason| disturbances.contains(reason));
+        Outcome { run, disturbed, window_sent: self.totals.sent, brokers, notes: self.notes(trial) }
     }
 
     fn figures(&self, trial: &Trial) -> Run {

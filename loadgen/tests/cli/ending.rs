@@ -30,6 +30,7 @@ impl LongRun {
         // Standard error is closed from here on, as it is when a terminal goes away.
         let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
         assert!(progress.any(|line| line.unwrap().starts_with("1/1000")));
+        wait_until(|| workspace.path("out/result.json").exists());
         Self { workspace, child }
     }
 

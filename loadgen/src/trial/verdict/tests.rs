@@ -86,3 +86,13 @@ fn loss_breaks_a_promise_only_where_one_was_made() {
     assert!(broken(Acks::All, 1) && broken(Acks::Leader, 0));
     assert!(!broken(Acks::Leader, 1) && !broken(Acks::None, 0));
 }
+
+#[test]
+fn a_trial_is_disturbed_only_when_the_host_is_its_one_flaw() {
+    let disturbed = |change: fn(&mut Evidence)| {
+        evidence(change).judge(&trial(Rate::PerSecond(1000.0), Acks::All), 1).disturbed
+    };
+    assert!(disturbed(|it| it.steal = Some(0.2)));
+    assert!(!disturbed(|it| (it.steal, it.abandoned) = (Some(0.2), 1)));
+    assert!(!disturbed(|_| {}));
+}
