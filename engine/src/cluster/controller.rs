@@ -8,6 +8,7 @@ use super::Metadata;
 use crate::complain::complain;
 use crate::io::{DiskOp, Lane};
 use crate::log::layout::Layout;
+use crate::log::recovery::reserve_start;
 use crate::log::topics::Topic;
 use crate::log::{Partition, SettingError, Settings};
 use crate::mail::{Mail, Post, Reply};
@@ -112,11 +113,16 @@ impl Controller {
         let (layout, epoch) = (self.layout.clone(), self.metadata.epoch);
         Some(match change {
             Change::Create { topics, validate_only } => {
-                let planned = self.plan(topics);
+                let (planned, before) = (self.plan(topics), self.metadata.partitions());
                 DiskOp::job(Lane::Files, move |disk| {
                     let mut partitions = Vec::new();
                     let results = apply(planned, |topic| {
                         if !validate_only {
+                            reserve_start(
+                                disk,
+                                &layout,
+                                before + partitions.len() + topic.partitions as usize,
+                            )?;
                             partitions.extend(topic.create(disk, &layout, epoch, now.unix_ms)?);
                         }
                         Ok(())

@@ -75,6 +75,20 @@ pub fn read_twins<T: DeserializeOwned>(disk: &dyn Disk, path: &Path) -> io::Resu
     }
 }
 
+/// Makes sure that [`write_twins`] can later store this much on a full disk.
+pub fn reserve_twins(disk: &dyn Disk, path: &Path, size_bytes: usize) -> io::Result<()> {
+    twins(path).iter().try_for_each(|path| {
+        let file = disk.open(path, Open::Create)?;
+        let old_bytes = file.size()?;
+        if old_bytes >= size_bytes as u64 {
+            return Ok(());
+        }
+        let zeros = vec![0; size_bytes.next_multiple_of(BLOCK_BYTES) - old_bytes as usize];
+        file.write_all_at(&zeros, old_bytes)?;
+        file.sync()
+    })
+}
+
 /// Stores `value` durably, in two files. They are overwritten in place, which works on a full disk.
 pub fn write_twins<T: Serialize + DeserializeOwned>(
     disk: &dyn Disk,

@@ -216,3 +216,15 @@ fn first_start_on_too_small_a_disk_says_so_and_can_be_repeated() {
         }
     });
 }
+
+#[test]
+fn engine_starts_on_a_full_disk_with_many_more_partitions_than_at_its_last_start() {
+    with_topic(1, 1500, &[], |mut sim| {
+        let acked = fill_disk(&mut sim, "t");
+        sim.end(Ending::Kill);
+        sim.disk.leave_free(0);
+        sim.start().unwrap();
+        assert_eq!(sim.read("t", 0).unwrap(), acked);
+        sim.delete("t").unwrap();
+    });
+}

@@ -49,6 +49,15 @@ struct Start {
     marks: Marks,
 }
 
+/// Makes room for the next start's record of so many partitions. Without it, an engine that had
+/// filled its disk could not start, and so could not be told to delete anything.
+pub fn reserve_start(disk: &dyn Disk, layout: &Layout, partitions: usize) -> io::Result<()> {
+    /// Upper bounds, as encoded.
+    const FIELDS_BYTES: usize = 64;
+    const MARK_BYTES: usize = 25;
+    metadata_file::reserve_twins(disk, &layout.start(), FIELDS_BYTES + partitions * MARK_BYTES)
+}
+
 /// The directory must exist, and the caller must hold its lock.
 pub fn recover(disk: &dyn Disk, layout: &Layout, options: &Options) -> io::Result<Recovered> {
     let last = directory::open(disk, layout, options.nonce)?;
