@@ -1,6 +1,6 @@
 //! A broker that mishandles known messages is charged with exactly those.
 
-use ackbench::trial::Keys;
+use ackbench::trial::{Keys, Size};
 use kafka_protocol::ResponseError;
 
 use super::mock::{Fault, Script};
@@ -55,6 +55,14 @@ fn a_batch_with_a_bad_crc_is_corrupted_whole() {
     let workload = Workload { linger: Duration::from_secs(60), ..workload() };
     let expected = Messages { corrupted: 7, lost: 7, delivered: MESSAGES - 7, ..CLEAN };
     assert_eq!(run(&cluster, ACKS_ALL, workload).unwrap().run.messages, expected);
+}
+
+#[test]
+fn a_target_that_joins_and_compresses_batches_corrupts_nothing() {
+    // Sent one to a batch, they are served seven to a batch.
+    let cluster = Cluster::start(1, Script::default());
+    let workload = Workload { size: Size::Fixed(3000), batch_bytes: 1, ..workload() };
+    assert_eq!(run(&cluster, ACKS_ALL, workload).unwrap().run.messages, CLEAN);
 }
 
 #[test]

@@ -25,6 +25,8 @@ use super::{Kafka, describe, ticker};
 const FETCH_WAIT_MS: i32 = 100;
 const PARTITION_FETCH_BYTES: i32 = 1 << 20;
 const FETCH_BYTES: i32 = 4 << 20;
+/// Not the size of the batches that were sent: a target may join them into larger ones.
+const UNPACKED_MAX_BYTES: usize = 256 << 20;
 /// A log that ends short of an acked fence has lost its tail, unless a new leader is still catching up.
 /// This is how long it is given.
 const SHORT_LOG_PATIENCE_NS: u64 = 2 * NS_PER_S;
@@ -287,8 +289,8 @@ impl Consumer<'_> {
     }
 
     fn audit(&mut self, slot: usize, batch: &Batch<'_>, now_ns: u64) {
-        let limit_bytes = self.kafka.layout.batch_max_bytes as usize;
-        let Ok(records) = batch.check_crc().and_then(|()| batch.records(&mut self.unpacked, limit_bytes))
+        let Ok(records) =
+            batch.check_crc().and_then(|()| batch.records(&mut self.unpacked, UNPACKED_MAX_BYTES))
         else {
             // No client would deliver any of it.
             return self.sink.audits[slot].corrupted(batch.header.record_count as u64);

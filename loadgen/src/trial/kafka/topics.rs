@@ -34,7 +34,7 @@ pub struct Layout {
     prefix: String,
     partitions: u32,
     /// No batch is larger, before or after compression.
-    pub batch_max_bytes: u64,
+    batch_max_bytes: u64,
     segment_bytes: u64,
     retention_bytes: u64,
 }

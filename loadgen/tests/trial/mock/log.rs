@@ -107,7 +107,8 @@ impl Log {
             for record in records {
                 builder.push(&mut out, 0, record.key.as_deref(), &[&record.value]);
             }
-            let codec = if index % 4 == 3 { Codec::Snappy } else { Codec::None };
+            let codec =
+                if (first / SERVED_BATCH_RECORDS + index) % 4 == 3 { Codec::Snappy } else { Codec::None };
             builder.finish(&mut out, codec, Sequencing::NONE).unwrap();
             out[at + CRC_AT] ^= u8::from(records.iter().any(|record| record.breaks_crc));
             ackbench_wire::kafka::batch::stamp(
