@@ -85,6 +85,10 @@ impl Sending {
             } else if step_bytes > MAX_STEP_BYTES {
                 return wait_for_room();
             }
+            if let (1, Chunk::Memory(only)) = (self.chunks.len(), &self.chunks[0]) {
+                let send = opcode::Send::new(socket, only.as_ptr(), only.len() as u32);
+                return Step::Submit(send.flags(libc::MSG_NOSIGNAL).build());
+            }
             self.gather();
             sent = match (&self.iovecs[..], &self.chunks[0]) {
                 ([], Chunk::File { file, position, size_bytes })
@@ -93,10 +97,6 @@ impl Sending {
                     self.send_file()
                 }
                 ([], _) => return Step::Cold,
-                ([only], _) if self.chunks.len() == 1 => {
-                    let send = opcode::Send::new(socket, only.iov_base.cast(), only.iov_len as u32);
-                    return Step::Submit(send.flags(libc::MSG_NOSIGNAL).build());
-                }
                 (all, _) if all.len() == self.chunks.len() => {
                     let send = opcode::SendMsg::new(socket, &raw const self.header);
                     return Step::Submit(send.flags(libc::MSG_NOSIGNAL as u32).build());
@@ -110,6 +110,7 @@ impl Sending {
     /// Points `header` at the run of memory at the front, which small cached ranges may join.
     fn gather(&mut self) {
         self.iovecs.clear();
+        self.iovecs.reserve(self.chunks.len().min(MAX_IOVECS));
         let mut read_bytes = 0;
         for chunk in self.chunks.iter_mut().take(MAX_IOVECS) {
             if let Chunk::File { file, position, size_bytes } = chunk

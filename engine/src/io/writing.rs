@@ -7,6 +7,8 @@ use std::time::Instant;
 use bytes::{Buf, Bytes};
 use io_uring::{opcode, squeue, types};
 
+use smallvec::SmallVec;
+
 use super::disk::{FileRef, failed};
 use super::files::descriptor;
 use super::op::Event;
@@ -39,7 +41,7 @@ impl Writing {
         Ok(match &self.buffers[..] {
             [only] => rustix::io::pwrite(descriptor(&self.file), only, self.position)?,
             many => {
-                let slices: Vec<_> = many.iter().map(|buffer| IoSlice::new(buffer)).collect();
+                let slices: SmallVec<[_; 16]> = many.iter().map(|buffer| IoSlice::new(buffer)).collect();
                 rustix::io::pwritev(descriptor(&self.file), &slices, self.position)?
             }
         })
@@ -59,6 +61,7 @@ impl Writing {
     pub fn advance<Done>(&mut self, written: io::Result<usize>) -> Option<Event<Done>> {
         let result = match written {
             Ok(0) => Err(io::ErrorKind::WriteZero.into()),
+            Ok(count) if count == self.size_bytes => Ok(()),
             Ok(mut count) => {
                 self.position += count as u64;
                 self.buffers.retain_mut(|buffer| {
