@@ -5,8 +5,8 @@ use std::time::Duration;
 use ackbench_engine::io::Lane;
 
 use crate::sim::{
-    Draft, Ending, Failure, KIB, Loss, MIB, Message, SHORT_SEGMENTS, Sim, Stall, WRITTEN, each_seed, logged,
-    requests, with_topic,
+    Draft, Ending, Failure, KIB, Loss, MIB, Message, SHORT_SEGMENTS, SMALL_SEGMENTS, Sim, Stall, WRITTEN,
+    each_seed, logged, requests, with_topic,
 };
 
 /// Runs `errand` on copies of `sim`, dying at its first change to the disk, then at its second,
@@ -29,7 +29,7 @@ fn crash_at_each_step<T>(sim: &mut Sim, errand: impl Fn(&mut Sim, u64) -> T, che
 
 #[test]
 fn synced_ack_survives_a_power_cut_under_load() {
-    with_topic(24, 3, &[("segment.bytes", "1048576")], |mut sim| {
+    with_topic(24, 3, &[SMALL_SEGMENTS], |mut sim| {
         let mut calls = Vec::new();
         for partition in 0..3 {
             let client = sim.connect();

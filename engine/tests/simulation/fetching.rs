@@ -7,9 +7,8 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 
 use crate::sim::requests::{self, Fetched};
-use crate::sim::{Call, Draft, Ending, Failure, KIB, MIB, Message, Sim, with_topic};
+use crate::sim::{Call, Draft, Ending, Failure, KIB, MIB, Message, SMALL_SEGMENTS, Sim, with_topic};
 
-const SMALL_SEGMENTS: (&str, &str) = ("segment.bytes", "1048576");
 const HUGE_BATCHES: (&str, &str) = ("max.message.bytes", "4000000");
 
 /// Batches from tiny to larger than a segment.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::sim::requests;
-use crate::sim::{Draft, KIB, MIB, Stall, WRITTEN, each_seed, with_topic};
+use crate::sim::{Draft, KIB, MIB, SMALL_SEGMENTS, Stall, WRITTEN, each_seed, with_topic};
 
 #[test]
 fn stalled_disk_bounds_what_a_core_takes_in() {
@@ -11,7 +11,7 @@ fn stalled_disk_bounds_what_a_core_takes_in() {
         each_seed(1, |mut sim| {
             sim.journal_bytes = 8 * MIB;
             sim.start().unwrap();
-            let configs = [configs, &[("segment.bytes", "1048576"), ("retention.bytes", "1")]].concat();
+            let configs = [configs, &[SMALL_SEGMENTS, ("retention.bytes", "1")]].concat();
             sim.create("t", 2, &configs).unwrap();
             sim.stall(stall);
             let batch = sim.batch(Draft::of(1, 256 * KIB));
@@ -44,7 +44,7 @@ fn frames_that_together_exceed_the_budget_all_get_through() {
     with_topic(
         1,
         1,
-        &[WRITTEN, ("max.message.bytes", "20000000"), ("retention.bytes", "1"), ("segment.bytes", "1048576")],
+        &[WRITTEN, ("max.message.bytes", "20000000"), ("retention.bytes", "1"), SMALL_SEGMENTS],
         |mut sim| {
             let batch = sim.batch(Draft::of(1, 15 * MIB));
             let calls =

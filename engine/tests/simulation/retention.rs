@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use crate::sim::requests::{self, EARLIEST, LATEST};
-use crate::sim::{Draft, Ending, Failure, KIB, MIB, SHORT_SEGMENTS, WRITTEN, with_topic};
+use crate::sim::{Draft, Ending, Failure, KIB, MIB, SHORT_SEGMENTS, SMALL_SEGMENTS, WRITTEN, with_topic};
 
-const SMALL_SEGMENTS: (&str, &str) = ("segment.bytes", "1048576");
 const A_MINUTE: (&str, &str) = ("retention.ms", "60000");
 
 #[test]

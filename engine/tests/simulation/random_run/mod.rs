@@ -10,7 +10,7 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 use stream::{Promises, Stream};
 
-use crate::sim::{Ending, Failure, KIB, Sim, Stall, WRITTEN, each_seed, logged};
+use crate::sim::{Ending, Failure, KIB, SMALL_SEGMENTS, Sim, Stall, WRITTEN, each_seed, logged};
 
 const RUNS: usize = 8;
 const TOPICS: [&str; 3] = ["a", "b", "c"];
@@ -93,7 +93,7 @@ impl Run {
             (("retention.bytes", "100000"), 0.4),
             (("retention.ms", "20000"), 0.2),
             (("segment.ms", "30"), 0.6),
-            (("segment.bytes", "1048576"), 1.0),
+            (SMALL_SEGMENTS, 1.0),
         ];
         let configs: Vec<_> = choices.into_iter().filter(|it| rng.random_bool(it.1)).map(|it| it.0).collect();
         let promises = Promises {

@@ -82,3 +82,5 @@ pub fn with_topic(usual_seeds: u64, partitions: i32, configs: &[(&str, &str)], t
 pub const WRITTEN: (&str, &str) = ("flush.messages", "9223372036854775807");
 /// The topic setting under which [`Sim::fill_segments`] starts a new segment when it wants to.
 pub const SHORT_SEGMENTS: (&str, &str) = ("segment.ms", "10000");
+/// The smallest segments that a topic may have.
+pub const SMALL_SEGMENTS: (&str, &str) = ("segment.bytes", "1048576");
