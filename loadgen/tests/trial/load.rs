@@ -78,6 +78,23 @@ fn a_message_larger_than_a_batch_or_a_socket_buffer_travels_alone() {
     assert!(cluster.state().created[0]["max.message.bytes"].parse::<u64>().unwrap() > 5 << 20);
 }
 
+#[test]
+fn wire_bytes_leave_out_acks_and_fetch_requests() {
+    // Each consumer exchanges about 100 bytes every 100 ms, and gets no message.
+    let starved = |rate, fan_out| {
+        let cluster = Cluster::start(1, Script { withhold: true, ..Script::default() });
+        let (rate, second) = (Rate::PerSecond(rate), Duration::from_secs(1));
+        let workload =
+            Workload { rate, fan_out, batch_bytes: 1, duration: second, drain: second, ..workload() };
+        run(&cluster, ACKS_ALL, workload).unwrap().run
+    };
+    let many_acks = starved(1000.0, 1);
+    assert!(many_acks.wire_bytes_sent > many_acks.payload_bytes);
+    assert!((1..3000).contains(&many_acks.wire_bytes_received), "{}", many_acks.wire_bytes_received);
+    let many_fetches = starved(1.0, 20);
+    assert!(many_fetches.wire_bytes_sent < 1000, "{}", many_fetches.wire_bytes_sent);
+}
+
 fn at_max_rate() -> Workload {
     Workload { rate: Rate::Max, duration: Duration::from_millis(900), batch_bytes: 16 << 10, ..workload() }
 }

@@ -18,7 +18,7 @@ use super::super::TrialError;
 use super::super::clock::{NS_PER_S, now_ns};
 use super::super::driver::Sink;
 use super::batcher::FENCE;
-use super::link::Links;
+use super::link::{Links, Role};
 use super::{Kafka, describe, ticker};
 
 /// A fetch returns as soon as there is a byte; this only bounds the wait on an idle partition.
@@ -75,7 +75,7 @@ pub async fn run(kafka: &Kafka, sink: &mut Sink) -> Result<(), TrialError> {
     let mut consumer = Consumer {
         kafka,
         cursors: sink.audits.iter().map(|audit| cursor(audit.unit)).collect(),
-        links: Links::new(&kafka.board, sink.seat.clone()),
+        links: Links::new(&kafka.board, sink.seat.clone(), Role::Consumer),
         sink,
         ticker: ticker(),
         wait_ms: 0,

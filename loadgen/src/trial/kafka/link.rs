@@ -141,17 +141,25 @@ impl<T> Link<T> {
     }
 }
 
+/// Whose links they are. Only the direction in which messages travel counts as wire bytes.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Producer,
+    Consumer,
+}
+
 /// One link for each broker of the routes, under the same index.
 pub struct Links<'a, T> {
     board: &'a Board,
     seat: Seat,
+    role: Role,
     pub routes: Arc<Routes>,
     pub all: Vec<Link<T>>,
 }
 
 impl<'a, T> Links<'a, T> {
-    pub fn new(board: &'a Board, seat: Seat) -> Self {
-        let mut links = Self { board, seat, routes: board.routes(), all: Vec::new() };
+    pub fn new(board: &'a Board, seat: Seat, role: Role) -> Self {
+        let mut links = Self { board, seat, role, routes: board.routes(), all: Vec::new() };
         links.tick(|_, _| true);
         links
     }
@@ -176,7 +184,11 @@ impl<'a, T> Links<'a, T> {
                 }
             }
             let Some(heard_ns) = heard_ns else { return Poll::Pending };
-            self.seat.meter.borrow_mut().moved(moved.0, moved.1, heard_ns);
+            let (sent_bytes, received_bytes) = match self.role {
+                Role::Producer => (moved.0, 0),
+                Role::Consumer => (0, moved.1),
+            };
+            self.seat.meter.borrow_mut().moved(sent_bytes, received_bytes, heard_ns);
             Poll::Ready(heard_ns)
         })
         .await

@@ -20,7 +20,7 @@ use super::super::driver::Source;
 use super::super::stage::Stage;
 use super::super::workload::Acks;
 use super::batcher::{Batch, Batcher};
-use super::link::{Links, out_of_descriptors};
+use super::link::{Links, Role, out_of_descriptors};
 use super::request::{self, Head};
 use super::{Kafka, describe, ticker};
 
@@ -36,7 +36,7 @@ pub async fn run(kafka: &Kafka, source: &mut Source) -> Result<(), TrialError> {
     let mut producer = Producer {
         kafka,
         stage: &stage,
-        links: Links::new(&kafka.board, source.seat.clone()),
+        links: Links::new(&kafka.board, source.seat.clone(), Role::Producer),
         batcher: Batcher::new(
             &stage.workload,
             &stage.payloads,
