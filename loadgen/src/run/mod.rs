@@ -51,7 +51,9 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
 
     let screen = Screen::new(load_time(&profile));
     let (profile, bench, out_dir) = (&profile, &bench, out.path());
-    let ended = Rounds { profile, bench, cancel: &cancel, out_dir, screen, results: &mut results }.measure();
+    let ended =
+        Rounds { profile, bench, cancel: &cancel, out_dir, screen, results: &mut results, left_behind: None }
+            .measure();
 
     results.interrupted =
         ended.as_ref().is_err_and(|error| error.downcast_ref() == Some(&TrialError::Cancelled));

@@ -35,6 +35,8 @@ pub struct Rounds<'a> {
     pub screen: Screen,
     /// Its modes are the profile's, in the same order.
     pub results: &'a mut Results,
+    /// What the last trial could not remove from the target. It ends the run once that trial is kept.
+    pub left_behind: Option<String>,
 }
 
 impl Rounds<'_> {
@@ -60,7 +62,11 @@ impl Rounds<'_> {
                 ackbench_plots::save(self.results, self.out_dir)?;
             }
         }
-        Ok(())
+        self.check_clean()
+    }
+
+    fn check_clean(&mut self) -> anyhow::Result<()> {
+        self.left_behind.take().map_or(Ok(()), |line| Err(anyhow::Error::msg(line)))
     }
 
     fn take(&mut self, Step { trial, rate, mode }: Step, count: &str) -> anyhow::Result<Option<Outcome>> {
@@ -117,6 +123,7 @@ impl Rounds<'_> {
 
     /// `None` if the target cannot honour the mode, which is then skipped for the rest of the run.
     fn attempt(&mut self, label: &str, mode: usize, workload: Workload) -> anyhow::Result<Option<Outcome>> {
+        self.check_clean()?;
         self.screen.begin_trial(label.to_owned(), trial_time(&workload));
         if self.results.modes[mode].skipped.is_some() {
             return Ok(None);
@@ -130,6 +137,7 @@ impl Rounds<'_> {
                     .get_or_insert_with(|| counted(outcome.brokers as u64, "broker"));
                 self.results.notes =
                     text::distinct(self.results.notes.drain(..).chain(outcome.notes.clone()));
+                self.left_behind.clone_from(&outcome.left_behind);
                 return Ok(Some(outcome));
             }
             Err(error) => error,

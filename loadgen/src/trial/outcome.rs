@@ -17,6 +17,8 @@ pub struct Outcome {
     pub brokers: usize,
     /// Caveats that leave the trial valid, as whole sentences.
     pub notes: Vec<String>,
+    /// What could not be removed from the target, as an error line. More trials would fill the target up.
+    pub left_behind: Option<String>,
 }
 
 /// Why a trial has no outcome. Each message is one line that names the cause.

@@ -74,7 +74,14 @@ impl Evidence {
         run.broken_promises = self.broken_promises(trial);
         let disturbances = [late_generator(&run), self.stolen_cpu()].map(Option::unwrap_or_default);
         let disturbed = !run.valid && run.reasons.iter().all(|reason| disturbances.contains(reason));
-        Outcome { run, disturbed, window_sent: self.totals.sent, brokers, notes: self.notes(trial) }
+        Outcome {
+            run,
+            disturbed,
+            window_sent: self.totals.sent,
+            brokers,
+            notes: self.notes(trial),
+            left_behind: None,
+        }
     }
 
     fn figures(&self, trial: &Trial) -> Run {

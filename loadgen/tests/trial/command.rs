@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use kafka_protocol::ResponseError;
+
 use super::mock::{Fault, Script};
 use super::*;
 
@@ -31,4 +33,19 @@ fn lost_messages_exit_1_only_in_a_mode_that_promised_to_keep_them() {
 fn promise_broken_in_a_probe_fails_the_run() {
     let (status, _, stderr) = run_binary(dropping(), "--mode acks-all --rate auto");
     assert!(status == Some(1) && stderr.contains("broke a promise: 2 messages"), "{stderr}");
+}
+
+#[test]
+fn topics_left_behind_end_the_run_and_their_trial_is_kept() {
+    for modes in ["acks-1", "acks-1,acks-all"] {
+        let script =
+            Script { refuse_deletion: Some(ResponseError::TopicDeletionDisabled), ..Script::default() };
+        let (status, table, stderr) = run_binary(script, &format!("--mode {modes}"));
+        assert!(status == Some(1) && table.contains("acks-1") && table.contains("Report:"), "{table}");
+        assert!(
+            stderr.contains("topics named ackbench-") && stderr.contains("TopicDeletionDisabled"),
+            "{stderr}"
+        );
+        assert!(!stderr.contains("2/2"), "{stderr}");
+    }
 }

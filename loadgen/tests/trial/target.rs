@@ -93,6 +93,12 @@ fn a_fatal_error_under_load_ends_the_trial_and_removes_its_topics() {
     assert!(matches!(&error, TrialError::Failed(line) if line.contains("MessageTooLarge")), "{error:?}");
 }
 
+#[test]
+fn deletion_is_tried_again_after_a_broken_connection() {
+    let cluster = Cluster::start(1, Script { ignore_deletions: 2, ..Script::default() });
+    assert_eq!(run(&cluster, ACKS_ALL, workload()).unwrap().left_behind, None);
+}
+
 struct Canceller<'a>(&'a AtomicBool);
 
 impl Observer for Canceller<'_> {

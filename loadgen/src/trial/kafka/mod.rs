@@ -71,7 +71,7 @@ pub fn run(
         return Err(TrialError::Cancelled);
     }
     let mut topics = Topics::new(cluster.fork(), &layout);
-    let mut notes = topics.create(trial, &layout)?;
+    let notes = topics.create(trial, &layout)?;
 
     let (workload, brokers) = (&trial.workload, cluster.brokers.len());
     let window_bytes = batcher::round_bytes(workload, brokers) as u64;
@@ -91,10 +91,10 @@ pub fn run(
         following.thread().unpark();
         evidence
     })?;
-    notes.extend(topics.delete());
 
     let mut outcome = evidence.judge(trial, brokers);
     outcome.notes.extend(notes);
+    outcome.left_behind = topics.delete();
     Ok(outcome)
 }
 

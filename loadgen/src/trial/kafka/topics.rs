@@ -23,6 +23,8 @@ const SEGMENT_MAX_BYTES: u64 = 256 * MIB;
 const USUAL_BATCH_MAX_BYTES: u64 = MIB;
 const CREATE_PATIENCE: Duration = Duration::from_secs(30);
 const DELETE_PATIENCE: Duration = Duration::from_secs(15);
+/// For deleting after an error or Ctrl-C, when the user is waiting and the target may well be gone.
+const ABANDON_PATIENCE: Duration = Duration::from_secs(1);
 const FLUSH_MESSAGES: &str = "flush.messages";
 
 /// The topics of a trial. Their partitions are numbered through as units.
@@ -177,42 +179,59 @@ impl Topics {
         Ok((!confirmed).then(|| caveat.to_owned()).into_iter().collect())
     }
 
-    /// Returns a sentence for the user if topics are left behind.
+    /// Returns a line for the user if topics are left behind.
     pub fn delete(&mut self) -> Option<String> {
-        let cause = self.try_delete().err();
-        self.ours.clear();
-        Some(format!("Topics named {}-* may be left on the target ({}); delete them.", self.prefix, cause?))
+        self.delete_within(DELETE_PATIENCE)
     }
 
-    fn try_delete(&mut self) -> Result<(), String> {
-        let deadline = Instant::now() + DELETE_PATIENCE;
+    fn delete_within(&mut self, patience: Duration) -> Option<String> {
+        let deadline = Instant::now() + patience;
         while !self.ours.is_empty() {
-            self.cluster.turn_to_controller()?;
-            let request = DeleteTopicsRequest::default()
-                .with_topic_names(self.ours.clone())
-                .with_timeout_ms(DELETE_PATIENCE.as_millis() as i32);
-            let mut again = Vec::new();
-            for result in self.cluster.call(&request, DELETE_PATIENCE + PROMPT)?.responses {
-                match ResponseError::try_from_code(result.error_code) {
-                    None | Some(ResponseError::UnknownTopicOrPartition) => {}
-                    Some(error) if error.is_retriable() && Instant::now() < deadline => {
-                        again.extend(result.name)
-                    }
-                    Some(error) => return Err(describe(error, result.error_message.as_deref())),
+            let Err(Setback { cause, retriable }) = self.try_delete() else { break };
+            if !retriable || Instant::now() >= deadline {
+                self.ours.clear();
+                let prefix = &self.prefix;
+                return Some(format!(
+                    "topics named {prefix}-* may be left on the target ({cause}); delete them"
+                ));
+            }
+            std::thread::sleep(BACK_OFF);
+        }
+        None
+    }
+
+    /// Forgets a topic only when the target says that it is gone.
+    fn try_delete(&mut self) -> Result<(), Setback> {
+        let passing = |cause| Setback { cause, retriable: true };
+        self.cluster.turn_to_controller().map_err(passing)?;
+        let request = DeleteTopicsRequest::default()
+            .with_topic_names(self.ours.clone())
+            .with_timeout_ms(DELETE_PATIENCE.as_millis() as i32);
+        let mut setback = passing("its answer left some out".to_owned());
+        for result in self.cluster.call(&request, DELETE_PATIENCE + PROMPT).map_err(passing)?.responses {
+            match ResponseError::try_from_code(result.error_code) {
+                None | Some(ResponseError::UnknownTopicOrPartition) => {
+                    self.ours.retain(|name| Some(name) != result.name.as_ref());
+                }
+                Some(error) => {
+                    let cause = describe(error, result.error_message.as_deref());
+                    setback = Setback { cause, retriable: error.is_retriable() };
                 }
             }
-            self.ours.retain(|name| again.contains(name));
-            if !self.ours.is_empty() {
-                std::thread::sleep(BACK_OFF);
-            }
         }
-        Ok(())
+        if self.ours.is_empty() { Ok(()) } else { Err(setback) }
     }
+}
+
+/// Why topics are still there.
+struct Setback {
+    cause: String,
+    retriable: bool,
 }
 
 impl Drop for Topics {
     fn drop(&mut self) {
-        if let Some(left_behind) = self.delete() {
+        if let Some(left_behind) = self.delete_within(ABANDON_PATIENCE) {
             tracing::warn!("{left_behind}");
         }
     }

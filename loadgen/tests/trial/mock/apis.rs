@@ -52,6 +52,10 @@ impl Broker {
             ApiKey::ApiVersions => reply(frame, |_: ApiVersionsRequest| self.versions()),
             ApiKey::Metadata => reply(frame, |request: MetadataRequest| self.metadata(request)),
             ApiKey::CreateTopics => reply(frame, |request: CreateTopicsRequest| self.create(request)),
+            ApiKey::DeleteTopics if self.shared.lock().script.ignore_deletions > 0 => {
+                self.shared.lock().script.ignore_deletions -= 1;
+                None
+            }
             ApiKey::DeleteTopics => reply(frame, |request: DeleteTopicsRequest| self.delete(request)),
             ApiKey::Fetch => reply(frame, |request: FetchRequest| self.fetch(request)),
             ApiKey::ListOffsets => reply(frame, |request: ListOffsetsRequest| self.list_offsets(request)),
@@ -154,8 +158,13 @@ impl Broker {
 
     fn delete(&self, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
         let results = request.topic_names.into_iter().map(|name| {
-            self.shared.lock().topics.remove(name.as_str()).expect("the driver deletes only what it created");
-            DeletableTopicResult::default().with_name(Some(name))
+            let mut state = self.shared.lock();
+            let refusal = state.script.refuse_deletion;
+            if refusal.is_none() {
+                state.topics.remove(name.as_str()).expect("the driver deletes only what it created");
+            }
+            let result = DeletableTopicResult::default().with_name(Some(name));
+            result.with_error_code(refusal.map_or(0, |error| error.code()))
         });
         DeleteTopicsResponse::default().with_responses(results.collect())
     }

@@ -39,6 +39,9 @@ pub struct Script {
     pub old_versions: bool,
     pub without_api: Option<ApiKey>,
     pub refuse_topics: Option<ResponseError>,
+    /// So many requests to delete topics get their connection closed instead.
+    pub ignore_deletions: u32,
+    pub refuse_deletion: Option<ResponseError>,
     /// Topics get this `flush.messages`, whatever was asked for.
     pub forced_flush: Option<&'static str>,
 }
