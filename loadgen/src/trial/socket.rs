@@ -11,6 +11,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use bytes::{Buf, Bytes, BytesMut};
+use rustix::net::sockopt;
+use tokio::net::TcpSocket;
 use tokio_uring::buf::BoundedBuf;
 use tokio_uring::net::TcpStream;
 
@@ -31,6 +33,19 @@ pub async fn turn() -> io::Result<()> {
     tokio_uring::no_op().await
 }
 
+/// Connects through tokio, since tokio-uring can set no option beforehand.
+async fn dial(address: SocketAddr) -> io::Result<std::net::TcpStream> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // BBR paces even loopback, with a timer for each packet, and pacing outlasts a later change.
+    if address.ip().to_canonical().is_loopback() && sockopt::set_tcp_congestion(&socket, "reno").is_err() {
+        tracing::debug!("keeping the host's congestion control towards {address}");
+    }
+    socket.set_nodelay(true)?;
+    let stream = socket.connect(address).await?.into_std()?;
+    // The ring does the waiting.
+    stream.set_nonblocking(false).map(|()| stream)
+}
+
 /// A connection with at most one read and one write in flight.
 pub struct Socket {
     stream: Rc<TcpStream>,
@@ -46,8 +61,7 @@ pub struct Socket {
 
 impl Socket {
     pub async fn connect(address: SocketAddr) -> io::Result<Self> {
-        let stream = TcpStream::connect(address).await?;
-        stream.set_nodelay(true)?;
+        let stream = TcpStream::from_std(dial(address).await?);
         Ok(Self {
             stream: Rc::new(stream),
             outbox: VecDeque::new(),
@@ -125,5 +139,18 @@ impl Drop for Socket {
     fn drop(&mut self) {
         // Closing cancels nothing: only this ends the operations in flight. It fails if the peer was first.
         let _ = self.stream.shutdown(Shutdown::Both);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loopback_connection_is_neither_paced_nor_delayed() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let stream = block_on(dial(listener.local_addr().unwrap())).unwrap().unwrap();
+        assert_eq!(sockopt::tcp_congestion(&stream).unwrap(), "reno");
+        assert!(stream.nodelay().unwrap());
     }
 }
