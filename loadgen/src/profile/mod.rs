@@ -158,10 +158,20 @@ impl Profile {
                 format!("{codec}, {:.0}% compressible", workload.compressibility * 100.0)
             }),
             (workload.arrivals == Arrivals::Poisson).then(|| "Poisson arrivals".to_owned()),
-            Some(format!("linger {}", show_duration(workload.linger))),
+            self.linger_summary(),
             Some(format!("batches to {}", show_bytes(workload.batch_bytes.into()))),
             Some(format!("{} in flight", workload.in_flight)),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
+    /// Nothing lingers at the maximum rate.
+    fn linger_summary(&self) -> Option<String> {
+        let (max, linger) = (Load::Given(Rate::Max), self.workload.linger);
+        let exception = if self.loads.contains(&max) && !linger.is_zero() { " (none at max)" } else { "" };
+        self.loads
+            .iter()
+            .any(|load| *load != max)
+            .then(|| format!("linger {}{exception}", show_duration(linger)))
     }
 }

@@ -189,3 +189,19 @@ fn impossible_combinations_blame_the_last_setting_involved() {
     assert_refused("key_count = 5", &[], "mine.toml:1", "no effect");
     assert_refused("[mode.x]\nidempotent = true\nacks = 1", &[], "mine.toml:3", "needs acks");
 }
+
+#[test]
+fn summary_claims_no_linger_at_the_maximum_rate() {
+    let summary = |rate| resolve("linger = '5ms'", &[rate]).unwrap().summary();
+    assert!(summary("rate=5k").contains("linger 5") && !summary("rate=5k").contains("max"));
+    assert!(summary("rate=['5k', 'max']").contains("(none at max)"));
+    assert!(!summary("rate=max").contains("linger"));
+}
+
+#[test]
+fn built_in_profiles_at_the_maximum_rate_have_several_consumers() {
+    for name in ["ack-policies", "throughput", "many-partitions"] {
+        let profile = Profile::resolve(&Source::find(name.as_ref()).unwrap(), &[]).unwrap();
+        assert!(profile.workload.consumers >= profile.workload.producers.max(2), "{name}");
+    }
+}

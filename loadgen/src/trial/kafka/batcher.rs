@@ -21,6 +21,8 @@ const REQUEST_BYTES: usize = 1 << 20;
 /// Unsent batches at a fixed rate, as with the Java client's `buffer.memory`. Messages beyond it keep
 /// their scheduled times, and are made when there is room.
 const BUFFER_BYTES: usize = 32 << 20;
+/// The same for all producers together, in equal shares so that none can starve another.
+const ALL_BUFFERS_BYTES: usize = 256 << 20;
 /// A record's lengths and deltas, at their usual sizes.
 const RECORD_OVERHEAD_BYTES: usize = 12;
 const KEY_BYTES: usize = size_of::<u32>();
@@ -29,6 +31,11 @@ const SPARE_BUFFERS_MAX: usize = 256;
 /// What a full batch counts as: no less than one message.
 fn full_bytes(workload: &Workload) -> usize {
     (workload.batch_bytes as usize).max(workload.size.mean_bytes() as usize + RECORD_OVERHEAD_BYTES)
+}
+
+/// One producer's buffer at a fixed rate. Less than a batch would change the load.
+fn buffer_bytes(workload: &Workload) -> usize {
+    (ALL_BUFFERS_BYTES / workload.producers as usize).min(BUFFER_BYTES).max(full_bytes(workload))
 }
 
 /// The whole batches that make one full request to each broker.
@@ -111,10 +118,10 @@ impl<'a> Batcher<'a> {
         identity: Option<(i64, i16)>,
         brokers: usize,
     ) -> Self {
-        // At the maximum rate batches are made full and on demand, so nothing has to wait.
+        // At the maximum rate messages are made on demand, a round of requests at a time, so nothing has to wait.
         let (linger_ns, limit_bytes) = match workload.rate {
             Rate::Max => (0, round_bytes(workload, brokers)),
-            Rate::PerSecond(_) => (nanos(workload.linger), BUFFER_BYTES),
+            Rate::PerSecond(_) => (nanos(workload.linger), buffer_bytes(workload)),
         };
         let codec = match workload.compression {
             Compression::None => Codec::None,
@@ -333,5 +340,29 @@ impl<'a> Batcher<'a> {
             queue.paused = queue.in_flight > 0;
             queue.paused
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The payload that one of `producers` takes in while nothing can be sent.
+    fn held_bytes(producers: u32) -> usize {
+        let workload = Workload { producers, ..Workload::default() };
+        let payloads = Payloads::new(1, &workload);
+        let mut batcher = Batcher::new(&workload, &payloads, 0, None, 1);
+        let mut held_bytes = 0;
+        while batcher.has_room() {
+            batcher.push(Message { scheduled_ns: 0, size_bytes: 100, key: None }, 0);
+            held_bytes += 100;
+        }
+        held_bytes
+    }
+
+    #[test]
+    fn stalled_producers_share_one_budget() {
+        assert!((BUFFER_BYTES / 2..=BUFFER_BYTES).contains(&held_bytes(1)));
+        assert!((ALL_BUFFERS_BYTES / 2..=ALL_BUFFERS_BYTES).contains(&(1024 * held_bytes(1024))));
     }
 }
