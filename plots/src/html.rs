@@ -60,7 +60,10 @@ fn details(summary: &Summary, palette: &Palette) -> Markup {
             "Counted from the time at which a message was due to be sent: until its ack, until a consumer had "
             "it (end-to-end), and until it was written to the socket (send lag). Trials are merged, not averaged."
         }
-        @for latencies in tables::latencies(summary) { (table(&latencies, palette)) }
+        @for latencies in tables::latencies(summary) {
+            (table(&latencies, palette))
+            @if latencies.has_late_mark() { p.quiet { (tables::LATE_KEY) } }
+        }
         h2 { "Audit" }
         p.quiet {
             "Lost: acked (or sent, in a mode with no ack) and never received. "
@@ -138,7 +141,7 @@ fn table(table: &Table, palette: &Palette) -> Markup {
                                 @let cell = &column.cells[row];
                                 td.first[*first].figure[column.numeric].invalid[cell.not_valid].alarming[cell.alarming] {
                                     (printable(cell.shown()))
-                                    @if cell.not_valid { " " (NOT_VALID_MARK) }
+                                    @if let Some(mark) = cell.mark() { " " (mark) }
                                 }
                             }
                         }

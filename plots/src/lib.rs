@@ -1,12 +1,13 @@
 //! The results of ackbench, and their charts and report.
 //!
-//! [`results`] is the data. `summary` merges its trials and sets like beside like, `tables` words that
-//! once for the terminal and the page, and each other module writes one kind of file.
+//! [`results`] is the data. `summary` merges its trials and sets like beside like, `cost` ranks them,
+//! `tables` words that once for the terminal and the page, and each other module writes one kind of file.
 
 pub mod results;
 pub mod text;
 
 mod chart;
+mod cost;
 mod error;
 mod files;
 mod hlog;

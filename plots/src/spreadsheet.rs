@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::results::{Latency, Load};
-use crate::summary::{Group, MISHAPS, PERCENTILES, Span, Summary, TRAFFIC};
+use crate::summary::{Group, LOST, MISHAPS, PERCENTILES, Span, Summary, TRAFFIC};
 use crate::text::{distinct, printable};
 
 type Field<'a> = Box<dyn Fn(&Group) -> String + 'a>;
@@ -46,7 +46,10 @@ fn columns<'a>(summary: &'a Summary) -> Vec<(String, Field<'a>)> {
         figure("wire_bytes_received_per_s", |group| Some(group.per_s(|run| run.wire_bytes_received as f64))),
     ];
     for (name, counter) in TRAFFIC.into_iter().chain(MISHAPS) {
-        columns.push(column(name, move |group| group.total(counter).to_string()));
+        columns.push(column(name, move |group| match group.total(counter) {
+            0 if name == LOST && group.audit_incomplete() => String::new(),
+            count => count.to_string(),
+        }));
     }
     for span in Span::ALL {
         let key = span.key();
@@ -59,6 +62,10 @@ fn columns<'a>(summary: &'a Summary) -> Vec<(String, Field<'a>)> {
         columns.push(figure(format!("{key}_max_us"), move |group| {
             span.of(&group.latencies).map(Latency::max_us)
         }));
+    }
+    for (name, quantile) in PERCENTILES {
+        let name = format!("timer_error_{}_us", name.replace('.', ""));
+        columns.push(figure(name, move |group| group.timer_error_us(quantile)));
     }
     columns.extend([
         figure("engine_cpu_us_per_msg", |group| group.engine().cpu_us_per_msg),

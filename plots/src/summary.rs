@@ -43,6 +43,9 @@ impl Span {
 /// The percentiles that tables show.
 pub const PERCENTILES: [(&str, f64); 3] = [("p50", 0.5), ("p99", 0.99), ("p99.9", 0.999)];
 
+/// Timer error up to this is never held against a latency.
+const TIMER_ERROR_HARMLESS_US: f64 = 100.0;
+
 /// All the trials of one mode under one scenario and load. Those that are not valid are merged in too, and
 /// taint the group: leaving them out would hide the very stalls that made them so.
 pub struct Group<'a> {
@@ -52,6 +55,7 @@ pub struct Group<'a> {
     /// Never empty.
     pub trials: Vec<&'a Run>,
     pub latencies: Latencies,
+    pub timer_error: Option<Latency>,
 }
 
 impl<'a> Group<'a> {
@@ -60,11 +64,29 @@ impl<'a> Group<'a> {
         let [ack, end_to_end, send_lag] =
             Span::ALL.map(|span| Latency::merged(trials.iter().filter_map(|run| span.of(&run.latency_us))));
         let latencies = Latencies { ack, end_to_end, send_lag };
-        Some(Self { mode: &first.mode, scenario: &first.scenario, load: first.load, trials, latencies })
+        let timer_error =
+            Latency::merged(trials.iter().filter_map(|run| run.generator.timer_error_us.as_ref()));
+        Some(Self {
+            mode: &first.mode,
+            scenario: &first.scenario,
+            load: first.load,
+            trials,
+            latencies,
+            timer_error,
+        })
     }
 
     pub fn valid(&self) -> bool {
         self.trials.iter().all(|run| run.valid)
+    }
+
+    /// Not valid, but only because the generator could go no faster.
+    pub fn is_lower_bound(&self) -> bool {
+        !self.valid() && self.trials.iter().all(|run| run.valid || run.is_lower_bound())
+    }
+
+    pub fn audit_incomplete(&self) -> bool {
+        self.trials.iter().any(|run| run.audit_incomplete)
     }
 
     /// The load, and the scenario if there is one.
@@ -96,8 +118,22 @@ impl<'a> Group<'a> {
         self.trials.iter().map(|run| counter(&run.messages)).fold(0, u64::saturating_add)
     }
 
-    pub fn timer_error(&self) -> Option<Latency> {
-        Latency::merged(self.trials.iter().filter_map(|run| run.generator.timer_error_us.as_ref()))
+    pub fn timer_error_us(&self, quantile: f64) -> Option<f64> {
+        self.timer_error.as_ref()?.supported_quantile_us(quantile)
+    }
+
+    /// Whether the generator's own lateness at `quantile` is over half of the latency there.
+    pub fn mostly_lateness(&self, span: Span, quantile: f64) -> bool {
+        self.timer_error.as_ref().zip(span.of(&self.latencies)).is_some_and(|(error, latency)| {
+            error.quantile_us(quantile) > TIMER_ERROR_HARMLESS_US.max(latency.quantile_us(quantile) / 2.0)
+        })
+    }
+
+    /// The first of the [`PERCENTILES`] that is shown and is mostly lateness.
+    pub fn first_late_percentile(&self, span: Span) -> Option<&'static str> {
+        let late =
+            |quantile| self.quantile_us(span, quantile).is_some() && self.mostly_lateness(span, quantile);
+        PERCENTILES.into_iter().find(|&(_, quantile)| late(quantile)).map(|(name, _)| name)
     }
 
     /// Of the worst trial.
@@ -132,9 +168,12 @@ pub type Counter = fn(&Messages) -> u64;
 pub const TRAFFIC: [(&str, Counter); 3] =
     [("sent", |m| m.sent), ("acked", |m| m.acked), ("delivered", |m| m.delivered)];
 
+/// The count that an incomplete audit leaves open.
+pub const LOST: &str = "lost";
+
 /// The audit's counts of messages that did not.
 pub const MISHAPS: [(&str, Counter); 5] = [
-    ("lost", |m| m.lost),
+    (LOST, |m| m.lost),
     ("duplicated", |m| m.duplicated),
     ("reordered", |m| m.reordered),
     ("corrupted", |m| m.corrupted),
@@ -159,29 +198,6 @@ impl<'a> Comparison<'a> {
         let consumed = groups.iter().any(|group| group.latencies.end_to_end.is_some());
         if consumed { Span::EndToEnd } else { Span::Ack }
     }
-
-    /// The median latency of `mode` over the lowest median.
-    pub fn latency_cost(&self, mode: &str) -> Option<f64> {
-        let span = Self::common_span(&self.fixed);
-        relative_cost(&self.fixed, mode, |group| group.quantile_us(span, 0.5))
-    }
-
-    /// The highest top throughput over that of `mode`.
-    pub fn throughput_cost(&self, mode: &str) -> Option<f64> {
-        relative_cost(&self.max, mode, |group| Some(group.msgs_per_s().recip()))
-    }
-}
-
-/// A group that is not valid neither gets a ratio nor sets the baseline, and one mode alone has no ratio.
-fn relative_cost(groups: &[&Group], mode: &str, cost: impl Fn(&Group) -> Option<f64>) -> Option<f64> {
-    let costs: Vec<(&str, f64)> = groups
-        .iter()
-        .filter(|group| group.valid())
-        .filter_map(|group| Some((group.mode, cost(group).filter(|cost| cost.is_normal())?)))
-        .collect();
-    let own = costs.iter().find(|(name, _)| *name == mode)?.1;
-    let cheapest = costs.iter().map(|(_, cost)| *cost).fold(own, f64::min);
-    (costs.len() > 1).then(|| own / cheapest)
 }
 
 /// What every output is made from.

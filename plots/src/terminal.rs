@@ -83,7 +83,7 @@ fn column(column: &Column) -> Vec<String> {
     for cell in &column.cells {
         let text = shortened(&printable(cell.shown()), WORDS_CHARS_MAX);
         let text = if column.numeric { text.replace(' ', "") } else { text };
-        lines.push(text + if cell.not_valid { NOT_VALID_MARK } else { " " });
+        lines.push(text + cell.mark().unwrap_or(" "));
     }
     padded(lines, column.numeric)
 }

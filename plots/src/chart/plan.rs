@@ -57,6 +57,11 @@ impl Planner<'_> {
         if !without.is_empty() {
             remark += &format!(" No {} in {}.", span.title().to_lowercase(), without.join(", "));
         }
+        let late = |group: &&Group| Some(format!("{} at {}", group.mode, group.first_late_percentile(span)?));
+        let late: Vec<String> = groups.iter().filter_map(late).collect();
+        if !late.is_empty() {
+            remark += &format!(" Mostly the generator's own lateness: {}.", late.join(", "));
+        }
         let title = format!("{} by percentile", span.title());
         self.chart(&title, groups, saturation_warning(groups) + &remark, Body::Lines { x, y, lines })
     }

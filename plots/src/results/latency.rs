@@ -67,10 +67,14 @@ impl Latency {
 
     /// The same, unless too few samples lie beyond it: p99 needs 1,000 in all, and p99.9 needs 10,000.
     pub fn supported_quantile_us(&self, quantile: f64) -> Option<f64> {
+        (self.samples() >= Self::samples_for(quantile)).then(|| self.quantile_us(quantile))
+    }
+
+    /// The fewest samples that support `quantile`.
+    pub fn samples_for(quantile: f64) -> u64 {
         // 1 - 0.9999 is a little under 0.0001 in binary.
         const ROUNDING: f64 = 1e-6;
-        let beyond = self.samples() as f64 * (1.0 - quantile);
-        (beyond + ROUNDING >= Self::TAIL_SAMPLES_MIN as f64).then(|| self.quantile_us(quantile))
+        ((Self::TAIL_SAMPLES_MIN as f64 - ROUNDING) / (1.0 - quantile)).ceil() as u64
     }
 
     pub fn max_us(&self) -> f64 {

@@ -45,6 +45,9 @@ pub struct Results {
     pub modes: Vec<Mode>,
     /// The finished trials, in the order in which they ran.
     pub runs: Vec<Run>,
+    /// First goes of trials that were run again. They are in no table or chart.
+    #[serde(default)]
+    pub set_aside: Vec<Run>,
 }
 
 impl Default for Results {
@@ -63,6 +66,7 @@ impl Default for Results {
             notes: Vec::new(),
             modes: Vec::new(),
             runs: Vec::new(),
+            set_aside: Vec::new(),
         }
     }
 }

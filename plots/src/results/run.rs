@@ -33,6 +33,9 @@ pub struct Run {
     /// Bytes that consumers read from their sockets in the measured window.
     pub wire_bytes_received: u64,
     pub messages: Messages,
+    /// Some messages could not be looked for, so more may be lost than `messages` says.
+    #[serde(default)]
+    pub audit_incomplete: bool,
     /// Of the messages scheduled in the measured window.
     pub latency_us: Latencies,
     /// The measured window in consecutive slices.
@@ -62,11 +65,17 @@ impl Run {
             wire_bytes_sent: 0,
             wire_bytes_received: 0,
             messages: Messages::default(),
+            audit_incomplete: false,
             latency_us: Latencies::default(),
             timeline: Vec::new(),
             generator: GeneratorFigures::default(),
             engine: None,
         }
+    }
+
+    /// Its one flaw is that the generator could go no faster, so the broker can do at least `msgs_per_s`.
+    pub fn is_lower_bound(&self) -> bool {
+        self.load == Load::Max && self.generator.saturated && self.reasons.len() == 1
     }
 }
 
@@ -135,8 +144,11 @@ pub struct Interval {
 pub struct GeneratorFigures {
     /// How late the workers woke for scheduled messages. `None` under [`Load::Max`].
     pub timer_error_us: Option<Latency>,
-    /// The share of the measured window, from 0 to 1, in which the busiest worker was working.
+    /// The share of the measured window, from 0 to 1, in which the busiest worker was working or waiting
+    /// for its CPU.
     pub cpu_busy: Option<f64>,
+    /// The generator could not keep up, which is one of the run's `reasons`.
+    pub saturated: bool,
     /// The share of CPU time, from 0 to 1, that a hypervisor gave to others.
     pub cpu_steal: Option<f64>,
 }

@@ -46,10 +46,10 @@ pub fn latencies(summary: &Summary) -> Vec<Table> {
         let mut rows = Rows::new(summary.groups.iter().filter(|group| (group.load == Load::Max) == at_max));
         for span in Span::ALL {
             for (name, quantile) in PERCENTILES {
-                rows.measured(span.title(), name, text::micros, |group| group.quantile_us(span, quantile));
+                rows.cells(span.title(), name, |group| Cell::percentile(group, span, quantile));
             }
             let max = |group: &Group| span.of(&group.latencies).map(Latency::max_us);
-            rows.measured(span.title(), "max", text::micros, max);
+            rows.cells(span.title(), "max", |group| Cell::latency(max(group), group, span, 1.0));
         }
         Table::new(Some(caption.to_owned()), rows.columns)
     };
@@ -64,7 +64,7 @@ pub fn audit(summary: &Summary) -> Table {
         rows.counted("Messages", name, |group| group.total(counter));
     }
     for (name, counter) in MISHAPS {
-        rows.cells("Messages", name, |group| Cell::mishaps(group.total(counter)));
+        rows.cells("Messages", name, |group| Cell::mishaps(&[group], (name, counter)));
     }
     Table::new(None, rows.columns)
 }
@@ -82,9 +82,9 @@ pub fn resources(summary: &Summary) -> Table {
     rows.measured("Engine", "memory", text::bytes, |group| Some(group.engine().memory_bytes? as f64));
     rows.measured("Engine", "msg/sync", text::quantity, |group| group.engine().msgs_per_sync);
     rows.measured("Generator", "busy", text::percent, |group| group.generator_busy());
-    for (name, quantile) in [("timer p50", 0.5), ("timer p99", 0.99)] {
-        rows.measured("Generator", name, text::micros, |group| {
-            group.timer_error()?.supported_quantile_us(quantile)
+    for (name, quantile) in PERCENTILES {
+        rows.measured("Generator", &format!("timer {name}"), text::micros, |group| {
+            group.timer_error_us(quantile)
         });
     }
     Table::new(None, rows.columns)
