@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use ackbench_plots::results::Run;
+use ackbench_plots::results::{Latency, Run};
 use ackbench_plots::text;
 use anyhow::{bail, ensure};
 
@@ -21,11 +21,41 @@ const PROBE_WARMUP: Duration = Duration::from_millis(100);
 const PROBE_DURATION: Duration = Duration::from_millis(300);
 /// A probe at a fixed rate lasts for at least this many messages, so that one more or less decides nothing.
 const PROBE_MESSAGES_MIN: f64 = 20.0;
+/// Trials are lengthened by at most this factor, and to at most [`LENGTHENED_MAX`].
+const LENGTHENING_MAX: u32 = 20;
+const LENGTHENED_MAX: Duration = Duration::from_secs(30);
+/// Standard deviations by which a Poisson count may fall short and still be enough.
+const SPARE_DEVIATIONS: f64 = 4.0;
 
 /// A rate, and the sentence that explains it in the report.
 pub struct Choice {
     pub msgs_per_s: f64,
     pub note: String,
+}
+
+impl Choice {
+    /// How long each of `trials` must last at this rate, if `duration` gives too few samples: long enough for
+    /// p99.9 of them all, or if that is beyond the bound, for the p99 that each needs to be valid.
+    pub fn lengthen(&mut self, duration: Duration, trials: u32) -> Duration {
+        let time_for = |quantile, trials: u32| {
+            let samples = Latency::samples_for(quantile) as f64;
+            let seconds = (samples + SPARE_DEVIATIONS * samples.sqrt()) / f64::from(trials) / self.msgs_per_s;
+            Duration::from_millis((seconds * 10.0).ceil() as u64 * 100)
+        };
+        let for_p99 = time_for(0.99, 1);
+        let bound = (duration * LENGTHENING_MAX).min(LENGTHENED_MAX);
+        let aims = [(time_for(0.999, trials).max(for_p99), "p99.9"), (for_p99, "p99")];
+        match aims.into_iter().find(|&(time, _)| time <= bound) {
+            Some((time, percentile)) if time > duration => {
+                let seconds = time.as_secs_f64();
+                self.note += &format!(
+                    " Trials at this rate last {seconds:.1} s, to have enough samples for {percentile}."
+                );
+                time
+            }
+            _ => duration,
+        }
+    }
 }
 
 /// A short version of `workload`.
@@ -114,6 +144,20 @@ mod tests {
         let choice = chosen(&[(1e5, 1e5), (2e5, 3_000.0)]).unwrap();
         assert_eq!(choice.msgs_per_s, 2_000.0);
         assert!(choice.note.contains("every mode held it"));
+    }
+
+    #[test]
+    fn trials_at_a_low_rate_are_lengthened_within_a_bound() {
+        let lengthened = |msgs_per_s, trials| {
+            let mut choice = Choice { msgs_per_s, note: String::new() };
+            let duration = choice.lengthen(Duration::from_millis(1500), trials);
+            (duration.as_millis(), choice.note.rsplit(' ').next().unwrap().to_owned())
+        };
+        assert_eq!(lengthened(5_000.0, 3), (1_500, String::new()));
+        assert_eq!(lengthened(500.0, 3), (7_000, "p99.9.".to_owned()));
+        assert_eq!(lengthened(500.0, 50), (2_300, "p99.9.".to_owned()));
+        assert_eq!(lengthened(100.0, 3), (11_300, "p99.".to_owned()));
+        assert_eq!(lengthened(10.0, 3), (1_500, String::new()));
     }
 
     #[test]

@@ -101,8 +101,16 @@ impl Bench {
     ) -> anyhow::Result<Outcome> {
         ensure!(!cancel.load(Ordering::Relaxed), TrialError::Cancelled);
         let cores = self.placement.generator.clone();
-        let against =
-            |target| Trial { mode: mode.name.clone(), guarantee: mode.guarantee, workload, target, cores };
+        let target_cores =
+            matches!(self.broker, Broker::Embedded { .. }).then(|| self.placement.engine.clone());
+        let against = |target| Trial {
+            mode: mode.name.clone(),
+            guarantee: mode.guarantee,
+            workload,
+            target,
+            cores,
+            target_cores,
+        };
         let (program, place) = match &self.broker {
             Broker::Embedded { program, place } => (program, place),
             Broker::Outside(target) => {

@@ -20,19 +20,21 @@ pub fn worthwhile<T>(runs: &[Run], mut disturbed: Vec<(usize, T)>) -> Vec<(usize
     if disturbed.len() * ONE_IN > runs.len() { Vec::new() } else { disturbed }
 }
 
-/// Puts `second` in the place of the run at `index`, and says in the report what was set aside.
+/// Puts `second` in the place of the run at `index`, which is kept aside, and says so in the report.
 pub fn replace(results: &mut Results, index: usize, second: Run) {
     let first = std::mem::replace(&mut results.runs[index], second);
     let p99_us = first.latency_us.end_to_end.as_ref().map_or(f64::NAN, |latency| latency.quantile_us(0.99));
     results.notes.push(format!(
-        "Trial {} of {} at {} was run again because the generator was held up; its first go, with {} msg/s and \
-         an end-to-end p99 of {}, is left out.",
+        "Trial {} of {} at {} was run again. Its first go, with {} msg/s and an end-to-end p99 of {}, is under \
+         set_aside in result.json: \"{}\"",
         first.trial,
         first.mode,
         text::load(first.load),
         text::quantity(first.msgs_per_s),
         text::micros(p99_us),
+        first.reasons.join(" "),
     ));
+    results.set_aside.push(first);
 }
 
 #[cfg(test)]
@@ -70,7 +72,11 @@ mod tests {
     fn report_says_what_was_set_aside() {
         let mut results = Results { runs: runs([true, false, true, true]), ..Results::default() };
         results.runs[1].msgs_per_s = 1234.0;
+        results.runs[1].reasons.push("CPU steal: 9%.".to_owned());
+        let first = results.runs[1].clone();
         replace(&mut results, 1, runs([true; 4]).remove(0));
+        assert_eq!(results.set_aside, [first]);
+        assert!(results.notes[0].contains("CPU steal: 9%."));
         assert_eq!(results.runs, runs([true; 4]));
         assert!(results.notes[0].contains("run again") && results.notes[0].contains("1.23k msg/s"));
     }

@@ -43,7 +43,7 @@ impl Rounds<'_> {
     /// Whatever ends it early, the finished trials are in `results` and on the disk.
     pub fn measure(mut self) -> anyhow::Result<()> {
         let steps = interleave(self.profile.trials, &self.rates()?, self.profile.modes.len());
-        self.screen.expect(trial_time(&self.profile.workload) * steps.len() as u32);
+        self.expect(steps.iter());
         let mut disturbed = Vec::new();
         for (index, &step) in steps.iter().enumerate() {
             if let Some(outcome) = self.take(step, &format!("{}/{}", index + 1, steps.len()))? {
@@ -55,7 +55,7 @@ impl Rounds<'_> {
         ensure!(!self.results.runs.is_empty(), "the target can run none of the modes");
 
         let repeats = repeat::worthwhile(&self.results.runs, disturbed);
-        self.screen.expect(trial_time(&self.profile.workload) * repeats.len() as u32);
+        self.expect(repeats.iter().map(|(_, step)| step));
         for (index, step) in repeats {
             if let Some(outcome) = self.take(step, "again")? {
                 repeat::replace(self.results, index, outcome.run);
@@ -69,8 +69,13 @@ impl Rounds<'_> {
         self.left_behind.take().map_or(Ok(()), |line| Err(anyhow::Error::msg(line)))
     }
 
-    fn take(&mut self, Step { trial, rate, mode }: Step, count: &str) -> anyhow::Result<Option<Outcome>> {
-        let mut workload = self.profile.workload(&self.profile.modes[mode], rate);
+    fn expect<'s>(&mut self, steps: impl Iterator<Item = &'s Step>) {
+        self.screen.expect(steps.map(|step| self.profile.workload.warmup + step.duration).sum());
+    }
+
+    fn take(&mut self, step: Step, count: &str) -> anyhow::Result<Option<Outcome>> {
+        let Step { trial, rate, duration, mode } = step;
+        let mut workload = Workload { duration, ..self.profile.workload(&self.profile.modes[mode], rate) };
         // Within a round every mode gets the same messages at the same times.
         workload.seed = workload.seed.wrapping_add(u64::from(trial - 1));
         let label = format!("{count} {}", self.label(mode, rate));
@@ -80,21 +85,29 @@ impl Rounds<'_> {
         Ok(Some(outcome))
     }
 
-    fn rates(&mut self) -> anyhow::Result<Vec<Rate>> {
+    /// Each with the duration of its trials.
+    fn rates(&mut self) -> anyhow::Result<Vec<(Rate, Duration)>> {
+        let duration = self.profile.workload.duration;
         let mut rates = Vec::new();
         for load in &self.profile.loads {
             rates.push(match *load {
-                Load::Given(rate) => rate,
+                Load::Given(rate) => (rate, duration),
                 Load::Auto => {
                     self.screen.line("Probing for a rate that every mode can hold.");
-                    let choice = auto_rate::find(|rate| self.probe_all(rate))?;
+                    let mut choice = auto_rate::find(|rate| self.probe_all(rate))?;
+                    let duration = choice.lengthen(duration, self.profile.trials);
+                    self.screen.line(&choice.note);
                     self.results.profile["auto_rate"] = choice.msgs_per_s.into();
                     self.results.notes.push(choice.note);
-                    Rate::PerSecond(choice.msgs_per_s)
+                    (Rate::PerSecond(choice.msgs_per_s), duration)
                 }
             });
         }
-        Ok(text::distinct(rates))
+        // A rate that was both given and chosen runs once, for the longer time.
+        let longest = |rate| {
+            rates.iter().filter(|each| each.0 == rate).map(|each| each.1).fold(duration, Duration::max)
+        };
+        Ok(text::distinct(rates.iter().map(|&(rate, _)| (rate, longest(rate)))))
     }
 
     fn probe_all(&mut self, rate: Rate) -> anyhow::Result<Vec<Run>> {
@@ -158,19 +171,21 @@ impl Rounds<'_> {
 struct Step {
     trial: u32,
     rate: Rate,
+    duration: Duration,
     /// An index into the profile's modes.
     mode: usize,
 }
 
 /// Every round measures everything once and starts with another mode,
 /// so that neither a slow spell of the host nor a place in the order favours one.
-fn interleave(trials: u32, rates: &[Rate], modes: usize) -> Vec<Step> {
+fn interleave(trials: u32, rates: &[(Rate, Duration)], modes: usize) -> Vec<Step> {
     let mut steps = Vec::new();
     for round in 0..trials {
-        for &rate in rates {
+        for &(rate, duration) in rates {
             steps.extend((0..modes).map(|place| Step {
                 trial: round + 1,
                 rate,
+                duration,
                 mode: (place + round as usize) % modes,
             }));
         }

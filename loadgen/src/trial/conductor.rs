@@ -50,7 +50,7 @@ pub fn conduct<D: Driver>(
         let window = await_ready(stage, cancel)?;
         let timeline = Timeline::new(window, workers, stage.workload.fan_out);
         let mut conductor = Conductor { stage, cancel, observer, window, slices, timeline, progress_ns: 0 };
-        let steal = conductor.measure()?;
+        let steal = conductor.measure(trial)?;
         drop(stopper);
 
         let mut harvest = Harvest::default();
@@ -109,13 +109,14 @@ struct Conductor<'a> {
 
 impl Conductor<'_> {
     /// Returns the share of CPU time that was stolen in the window.
-    fn measure(&mut self) -> Result<Option<f64>, TrialError> {
+    fn measure(&mut self, trial: &Trial) -> Result<Option<f64>, TrialError> {
         self.pass(Phase::WarmingUp, self.window.open_ns)?;
         self.observer.window_opened();
         let ticks = Ticks::read();
         self.pass(Phase::Measuring, self.window.close_ns)?;
         self.observer.window_closed();
-        let steal = Ticks::read().worst_share_since(&ticks);
+        let in_use = trial.target_cores.as_deref().map(|target| [target, &trial.cores].concat());
+        let steal = Ticks::read().worst_share_since(&ticks, in_use.as_deref());
         self.pass(Phase::Draining, self.window.close_ns + nanos(self.stage.workload.drain))?;
         Ok(steal)
     }

@@ -39,6 +39,8 @@ pub struct Trial {
     pub target: Target,
     /// One worker thread is pinned to each of these CPUs.
     pub cores: Vec<usize>,
+    /// The CPUs of this host on which the target runs, if that is known.
+    pub target_cores: Option<Vec<usize>>,
 }
 
 /// Blocks until the trial has ended and its topics are deleted. Call it outside any tokio runtime's tasks.

@@ -11,7 +11,7 @@ use super::worker::Harvest;
 use super::workload::{Acks, Arrivals, Rate};
 use super::{Outcome, Trial};
 
-/// At the maximum rate, a worker that works more of the time than this is what limits the rate.
+/// A worker that is busy for more of the time than this limits the rate, and keeps messages waiting.
 const BUSY_MAX: f64 = 0.95;
 /// Timer error below this never makes a trial invalid.
 const TIMER_ERROR_HARMLESS_US: f64 = 1000.0;
@@ -57,22 +57,30 @@ impl Evidence {
 
     pub fn judge(self, trial: &Trial, brokers: usize) -> Outcome {
         let mut run = self.figures(trial);
+        let saturated = late_generator(&run).or_else(|| self.busy_generator(run.load));
+        run.generator.saturated = saturated.is_some();
         let load = match run.load {
             Load::Fixed { offered_msgs_per_s, .. } => {
                 vec![
-                    late_generator(&run),
+                    saturated.clone(),
                     self.missed_rate(trial, &run, offered_msgs_per_s),
                     growing_backlog(&run),
                 ]
             }
-            Load::Max => vec![self.busy_generator()],
+            Load::Max => vec![saturated.clone()],
         };
         let audit = [self.overtaken(), self.unfinished_audit(trial)];
-        run.reasons =
-            load.into_iter().chain(audit).chain([self.stolen_cpu(), too_few(&run)]).flatten().collect();
+        run.reasons = load
+            .into_iter()
+            .chain(audit)
+            .chain([self.stolen_cpu(), too_few(trial, &run)])
+            .flatten()
+            .collect();
         run.valid = run.reasons.is_empty();
         run.broken_promises = self.broken_promises(trial);
-        let disturbances = [late_generator(&run), self.stolen_cpu()].map(Option::unwrap_or_default);
+        // A saturated top rate is a lower bound, which another go would not improve on.
+        let held_up = saturated.filter(|_| run.load != Load::Max);
+        let disturbances = [held_up, self.stolen_cpu()].map(Option::unwrap_or_default);
         let disturbed = !run.valid && run.reasons.iter().all(|reason| disturbances.contains(reason));
         Outcome {
             run,
@@ -99,6 +107,7 @@ impl Evidence {
             wire_bytes_sent: totals.wire_bytes_sent,
             wire_bytes_received: totals.wire_bytes_received,
             messages: self.account.messages,
+            audit_incomplete: self.overtaken().or(self.unfinished_audit(trial)).is_some(),
             latency_us: Latencies {
                 ack: Latency::from_nanos(totals.ack.clone()),
                 end_to_end: Latency::from_nanos(totals.end_to_end.clone()),
@@ -109,16 +118,19 @@ impl Evidence {
                 timer_error_us: Latency::from_nanos(totals.timer_error.clone()),
                 cpu_busy: self.busy,
                 cpu_steal: self.steal,
+                saturated: false,
             },
             ..Run::new(&trial.mode, load)
         }
     }
 
-    fn busy_generator(&self) -> Option<String> {
+    fn busy_generator(&self, load: Load) -> Option<String> {
         let percent = self.busy.filter(|&busy| busy > BUSY_MAX)? * 100.0;
+        let remedy = if load == Load::Max { "" } else { "lower the rate, or " };
         Some(format!(
-            "Generator saturated: a worker was busy {percent:.0}% of the time, so the target may be faster \
-             than this; give the generator more cores, with producers and consumers for each."
+            "Generator saturated: a worker was busy or waiting for its CPU {percent:.0}% of the time, so the \
+             target may be faster than this; {remedy}give the generator more cores that nothing else uses, with \
+             producers and consumers for each."
         ))
     }
 
@@ -239,13 +251,15 @@ fn growing_backlog(run: &Run) -> Option<String> {
     })
 }
 
-fn too_few(run: &Run) -> Option<String> {
-    let latency = run.latency_us.end_to_end.as_ref();
-    latency.and_then(|latency| latency.supported_quantile_us(REQUIRED_QUANTILE)).is_none().then(|| {
+fn too_few(trial: &Trial, run: &Run) -> Option<String> {
+    // The deliveries of one message share its fate, so they are not samples of their own.
+    let deliveries = run.latency_us.end_to_end.as_ref().map_or(0, Latency::samples);
+    let (messages, needed) =
+        (deliveries / u64::from(trial.workload.fan_out), Latency::samples_for(REQUIRED_QUANTILE));
+    (messages < needed).then(|| {
         format!(
-            "Too few samples: {} messages were measured, and p99 needs {:.0}; raise the rate or the duration.",
-            latency.map_or(0, Latency::samples),
-            Latency::TAIL_SAMPLES_MIN as f64 / (1.0 - REQUIRED_QUANTILE)
+            "Too few samples: {messages} messages were measured, and p99 needs {needed}; raise the rate or the \
+             duration."
         )
     })
 }

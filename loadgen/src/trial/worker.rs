@@ -15,6 +15,7 @@ use super::clock::{now_ns, working_ns};
 use super::driver::{Driver, Seat, Sink, Source};
 use super::meter::{Meter, Totals};
 use super::stage::Stage;
+use super::steal::RunQueue;
 use super::timeline::Slice;
 use super::{TrialError, socket};
 
@@ -29,7 +30,7 @@ pub struct Harvest {
     pub ledgers: Vec<(u16, Ledger)>,
     pub audits: Vec<Audit>,
     pub abandoned: u64,
-    /// The share of the window in which the busiest worker was working.
+    /// The share of the window in which the busiest worker was working or waiting for its CPU.
     pub busy: Option<f64>,
 }
 
@@ -132,6 +133,7 @@ async fn attend(stage: &Stage, client: impl Future<Output = Result<(), TrialErro
 
 /// Keeps the timeline moving until the trial stops, and returns how busy the thread was in the window.
 async fn watch(seat: &Seat) -> Option<f64> {
+    let run_queue = RunQueue::open();
     let mut samples: Option<[(u64, u64); 2]> = None;
     while tokio::time::timeout(TICK, stopped(&seat.stage)).await.is_err() {
         let Some(window) = *seat.stage.window.borrow() else { continue };
@@ -140,7 +142,7 @@ async fn watch(seat: &Seat) -> Option<f64> {
         meter.start(window);
         meter.advance(now_ns);
         if window.contains(now_ns) {
-            let sample = (now_ns, working_ns());
+            let sample = (now_ns, working_ns() + run_queue.waited_ns());
             samples.get_or_insert([sample; 2])[1] = sample;
         }
     }

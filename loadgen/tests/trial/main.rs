@@ -47,7 +47,14 @@ fn workload() -> Workload {
 
 fn trial_at(bootstrap: String, guarantee: Guarantee, workload: Workload) -> Trial {
     let cores = vec![core_affinity::get_core_ids().unwrap()[0].id];
-    Trial { mode: "the-mode".to_owned(), guarantee, workload, target: Target::Kafka(bootstrap), cores }
+    Trial {
+        mode: "the-mode".to_owned(),
+        guarantee,
+        workload,
+        target: Target::Kafka(bootstrap),
+        cores,
+        target_cores: None,
+    }
 }
 
 /// Also checks that the trial, however it ended, left the cluster with the topics that it had.

@@ -10,6 +10,7 @@ fn trial(rate: Rate, acks: Acks) -> Trial {
         workload: Workload { rate, duration: Duration::from_secs(10), ..Workload::default() },
         target: Target::Kafka(String::new()),
         cores: vec![0],
+        target_cores: None,
     }
 }
 
@@ -71,10 +72,35 @@ fn a_stall_of_the_target_is_a_result_and_one_of_the_generator_is_a_flaw() {
 }
 
 #[test]
-fn a_busy_worker_is_a_flaw_only_at_the_maximum_rate() {
-    assert_eq!(flaws(|it| it.busy = Some(1.0)), NONE);
-    assert_eq!(flaws_at(Rate::Max, |it| it.busy = Some(1.0)), ["Generator saturated"]);
-    assert_eq!(flaws_at(Rate::Max, |_| {}), NONE);
+fn a_busy_worker_is_a_flaw_at_any_rate_and_leaves_a_lower_bound_at_the_maximum() {
+    for rate in [Rate::PerSecond(1000.0), Rate::Max] {
+        assert_eq!(flaws_at(rate, |it| it.busy = Some(1.0)), ["Generator saturated"]);
+        assert_eq!(flaws_at(rate, |_| {}), NONE);
+        let run = evidence(|it| it.busy = Some(1.0)).judge(&trial(rate, Acks::All), 1).run;
+        assert_eq!(run.is_lower_bound(), rate == Rate::Max);
+    }
+}
+
+#[test]
+fn messages_that_were_not_looked_for_leave_the_audit_incomplete() {
+    let incomplete = |change: fn(&mut Evidence)| {
+        evidence(change).judge(&trial(Rate::Max, Acks::All), 1).run.audit_incomplete
+    };
+    assert!(incomplete(|it| it.account.undrained = true));
+    assert!(incomplete(|it| it.account.rewound = true));
+    assert!(incomplete(|it| it.account.expired = 1));
+    assert!(!incomplete(|it| it.account.messages.lost = 1));
+}
+
+#[test]
+fn fan_out_adds_no_samples() {
+    let reasons = |fan_out| {
+        let mut trial = trial(Rate::Max, Acks::All);
+        trial.workload.fan_out = fan_out;
+        evidence(|_| {}).judge(&trial, 1).run.reasons.concat()
+    };
+    assert_eq!(reasons(10), "");
+    assert!(reasons(20).starts_with("Too few samples: 500 messages"));
 }
 
 #[test]
