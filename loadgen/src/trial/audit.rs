@@ -45,9 +45,28 @@ impl Ledger {
 struct Lane {
     seen: Ranges,
     repeated: Ranges,
+    /// Stretches in which the order of the log is not that of the sequences.
+    shuffled: Ranges,
     /// The highest sequence of each key that has passed a gap. Only such a message can have overtaken
     /// another, so this is empty while there is no gap.
     passed_by_key: HashMap<u32, u64>,
+}
+
+/// What a second reading of a unit, after a fault of the target, finds there.
+#[derive(Debug)]
+pub struct Recount {
+    /// Entries that retention has removed from the log's head.
+    removed: u64,
+    /// By producer.
+    kept: Vec<Ranges>,
+}
+
+impl Recount {
+    pub fn found(&mut self, stamp: Stamp) {
+        if let Some(kept) = self.kept.get_mut(usize::from(stamp.producer)) {
+            kept.insert(stamp.sequence..stamp.sequence + 1);
+        }
+    }
 }
 
 /// One subscription's side of the account, for one unit.
@@ -62,8 +81,9 @@ pub struct Audit {
     pub expired: u64,
     /// The target took back entries that had been read, so others may have been passed over.
     pub rewound: bool,
-    /// The consumer has read past everything that the producers sent.
+    /// The consumer has read past everything that the producers sent, twice if there is a recount.
     pub drained: bool,
+    pub recount: Option<Recount>,
 }
 
 impl Audit {
@@ -77,6 +97,7 @@ impl Audit {
             expired: 0,
             rewound: false,
             drained: false,
+            recount: None,
         }
     }
 
@@ -98,13 +119,56 @@ impl Audit {
         true
     }
 
+    /// A recount would count the same damage twice.
     pub fn corrupted(&mut self, count: u64) {
-        self.counts.corrupted += count;
+        self.counts.corrupted += if self.recount.is_none() { count } else { 0 };
     }
 
     /// The messages that are no longer ahead of the consumer, whether or not it received them.
     pub fn passed(&self) -> u64 {
         self.passed
+    }
+
+    /// Starts a recount afresh, on a log whose first `removed` entries retention has taken.
+    pub fn begin_recount(&mut self, removed: u64) {
+        self.recount = Some(Recount { removed, kept: vec![Ranges::default(); self.lanes.len()] });
+    }
+
+    /// Says what became of the promised messages. `promised` is by producer.
+    fn settle<'a>(&self, promised: impl Iterator<Item = &'a Ranges>, account: &mut Account) {
+        let recount = self.recount.as_ref().filter(|_| self.drained);
+        // `unseen` counts only where no recount can look; `trimmed` is all that was promised there.
+        let (mut unseen, mut trimmed, mut vanished, mut skipped) = (0, 0, 0, 0);
+        for (producer, (promised, lane)) in promised.zip(&self.lanes).enumerate() {
+            let missed = promised.without(&lane.seen);
+            let Some(recount) = recount else {
+                unseen += missed.count();
+                continue;
+            };
+            let kept = &recount.kept[producer];
+            // Retention takes a log's head, so it cannot explain a gap after a message that it left.
+            let horizon = match recount.removed {
+                0 => 0,
+                _ => kept.first().map_or(u64::MAX, |first| lane.shuffled.next_absent(first)),
+            };
+            let (gone, missed_and_gone) = (promised.without(kept), missed.without(kept));
+            unseen += missed_and_gone.count_below(horizon);
+            trimmed += gone.count_below(horizon);
+            vanished += gone.count() - gone.count_below(horizon);
+            skipped += missed.count() - missed_and_gone.count();
+        }
+        let expired = unseen.min(self.expired);
+        let unexplained = unseen - expired;
+        let is_certain = self.drained && !self.rewound && skipped == 0;
+        // Nor can retention explain more messages than it removed.
+        let excess = recount.map_or(0, |recount| trimmed.saturating_sub(recount.removed));
+        let lost = excess.max(if is_certain { unexplained } else { 0 });
+        let unread = unexplained.saturating_sub(lost) + skipped;
+        account.messages.lost += vanished + lost;
+        account.expired += expired;
+        account.unread += unread;
+        account.undrained |= !self.drained;
+        account.rewound |= skipped > 0 || (self.rewound && (unread > 0 || recount.is_none()));
     }
 }
 
@@ -112,6 +176,9 @@ impl Lane {
     #[cold]
     fn receive_irregular(&mut self, sequence: u64, key: Option<u32>, counts: &mut Messages) -> bool {
         let only = sequence..sequence + 1;
+        if sequence < self.seen.end() {
+            self.shuffled.insert(sequence..self.seen.end());
+        }
         if self.seen.contains(sequence) {
             counts.duplicated += u64::from(!self.repeated.contains(sequence));
             self.repeated.insert(only);
@@ -144,7 +211,7 @@ pub struct Account {
     pub unread: u64,
     /// Some unit was not read to its end.
     pub undrained: bool,
-    /// See [`Audit::rewound`].
+    /// A log was cut back under a consumer, which passed over messages or could not read it again.
     pub rewound: bool,
 }
 
@@ -158,77 +225,16 @@ pub fn settle(ledgers: &[Ledger], audits: &[Audit]) -> Account {
         messages.failed += if ledger.unacked { 0 } else { ledger.sent - ledger.acked };
     }
     for audit in audits {
+        let messages = &mut account.messages;
         messages.delivered += audit.counts.delivered;
         messages.duplicated += audit.counts.duplicated;
         messages.reordered += audit.counts.reordered;
         messages.corrupted += audit.counts.corrupted;
         let promised = ledgers.iter().map(|ledger| &ledger.promised[audit.unit as usize]);
-        let missing: u64 =
-            promised.zip(&audit.lanes).map(|(promised, lane)| promised.count_missing_from(&lane.seen)).sum();
-        let expired = missing.min(audit.expired);
-        account.expired += expired;
-        account.undrained |= !audit.drained;
-        account.rewound |= audit.rewound;
-        let rest = if audit.drained && !audit.rewound { &mut messages.lost } else { &mut account.unread };
-        *rest += missing - expired;
+        audit.settle(promised, &mut account);
     }
     account
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// One producer, whose first ten messages to unit 0 were acked.
-    fn account(arrivals: &[(u64, Option<u32>)], finish: impl FnOnce(&mut Audit)) -> Account {
-        let mut ledger = Ledger::new(1, false);
-        ledger.sent(0, 0..12);
-        ledger.acked(0, 0..10);
-        let mut audit = Audit::new(0, 1);
-        for &(sequence, key) in arrivals {
-            audit.received(Stamp { producer: 0, sequence, scheduled_ns: 0 }, key);
-        }
-        audit.drained = true;
-        finish(&mut audit);
-        settle(&[ledger], &[audit])
-    }
-
-    fn unkeyed(sequences: &[u64]) -> Vec<(u64, Option<u32>)> {
-        sequences.iter().map(|&sequence| (sequence, None)).collect()
-    }
-
-    #[test]
-    fn only_a_promised_message_can_be_lost() {
-        let messages = account(&unkeyed(&[0, 1, 2, 4, 5, 6, 7, 8, 11]), |_| {}).messages;
-        let expected =
-            Messages { sent: 12, acked: 10, failed: 2, delivered: 9, lost: 2, ..Messages::default() };
-        assert_eq!(messages, expected);
-    }
-
-    #[test]
-    fn a_message_seen_three_times_is_one_duplicated_and_not_reordered() {
-        let messages = account(&unkeyed(&[0, 1, 2, 0, 0, 1]), |_| {}).messages;
-        assert_eq!((messages.delivered, messages.duplicated, messages.reordered), (3, 2, 0));
-    }
-
-    #[test]
-    fn every_overtaken_message_is_reordered() {
-        assert_eq!(account(&unkeyed(&[3, 0, 1, 2, 4]), |_| {}).messages.reordered, 3);
-        assert_eq!(account(&unkeyed(&[1, 2, 3, 0, 4]), |_| {}).messages.reordered, 1);
-    }
-
-    #[test]
-    fn keyed_messages_are_ordered_only_within_their_key() {
-        let (a, b) = (Some(1), Some(2));
-        assert_eq!(account(&[(1, b), (0, a), (3, a), (2, b)], |_| {}).messages.reordered, 0);
-        assert_eq!(account(&[(2, a), (1, b), (0, a), (3, b)], |_| {}).messages.reordered, 1);
-    }
-
-    #[test]
-    fn unread_and_expired_messages_are_not_lost() {
-        let undrained = account(&unkeyed(&[0, 1]), |audit| audit.drained = false);
-        assert_eq!((undrained.messages.lost, undrained.unread, undrained.undrained), (0, 8, true));
-        let overtaken = account(&unkeyed(&[0, 6, 7, 8]), |audit| audit.expired = 5);
-        assert_eq!((overtaken.messages.lost, overtaken.expired), (1, 5));
-    }
-}
+mod tests;

@@ -27,6 +27,7 @@ pub trait Driver: Send + Sync + 'static {
     async fn produce(&self, source: &mut Source) -> Result<(), TrialError>;
 
     /// Connects, calls [`Seat::begin`], and returns once the producers have finished and all is read.
+    /// After a fault of the target it reads the affected units again; see [`Audit::begin_recount`].
     async fn consume(&self, sink: &mut Sink) -> Result<(), TrialError>;
 }
 
@@ -188,6 +189,11 @@ impl Sink {
         now_ns: u64,
     ) {
         let (stage, audit) = (&*self.seat.stage, &mut self.audits[slot]);
+        if let Some(recount) = &mut audit.recount {
+            // A second reading is in no figure.
+            let verify = |(key, payload)| stage.payloads.verify(payload, Address { unit: audit.unit, key });
+            return messages.filter_map(verify).for_each(|stamp| recount.found(stamp));
+        }
         let passed_before = audit.passed();
         self.times.clear();
         for (key, payload) in messages {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::workload::{Keys, Rate, Workload};
 use super::{Trial, TrialError};
 
-/// The audit keeps about 100 bytes for each producer, partition and subscription.
+/// The audit keeps about 200 bytes for each producer, partition and subscription.
 const LANES_MAX: u128 = 1 << 22;
 const CLIENTS_MAX: u128 = 1 << 16;
 /// Keeps every sum of times far inside 64 bits of nanoseconds.

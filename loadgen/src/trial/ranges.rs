@@ -54,21 +54,38 @@ impl Ranges {
         self.top = self.lower.pop_last().map_or(0..0, |(start, end)| start..end);
     }
 
-    /// How many members `other` lacks.
-    pub fn count_missing_from(&self, other: &Self) -> u64 {
-        let mut theirs = other.iter().peekable();
-        let mut missing = 0;
-        for ours in self.iter() {
-            missing += ours.end - ours.start;
-            while let Some(next) = theirs.peek().filter(|next| next.start < ours.end) {
-                missing -= next.end.min(ours.end).saturating_sub(next.start.max(ours.start));
-                if next.end > ours.end {
+    pub fn count(&self) -> u64 {
+        self.count_below(u64::MAX)
+    }
+
+    pub fn count_below(&self, limit: u64) -> u64 {
+        self.iter().map(|range| range.end.min(limit).saturating_sub(range.start)).sum()
+    }
+
+    pub fn first(&self) -> Option<u64> {
+        self.iter().flatten().next()
+    }
+
+    /// The lowest number from `number` on that is not a member.
+    pub fn next_absent(&self, number: u64) -> u64 {
+        self.iter().find(|range| range.contains(&number)).map_or(number, |range| range.end)
+    }
+
+    /// The members that `other` lacks.
+    pub fn without(&self, other: &Self) -> Self {
+        let (mut theirs, mut rest) = (other.iter().peekable(), Self::default());
+        for Range { mut start, end } in self.iter() {
+            while let Some(next) = theirs.peek().filter(|next| next.start < end) {
+                rest.insert(start..next.start.max(start));
+                start = next.end.clamp(start, end);
+                if next.end > end {
                     break;
                 }
                 theirs.next();
             }
+            rest.insert(start..end);
         }
-        missing
+        rest
     }
 
     fn iter(&self) -> impl Iterator<Item = Range<u64>> {
@@ -105,7 +122,10 @@ mod tests {
             assert!((0..90).all(|number| ours.contains(number) == our_model.contains(&number)));
             assert_eq!(ours.end(), our_model.last().map_or(0, |last| last + 1));
             assert_eq!(ours.has_gaps(), our_model.len() as u64 != ours.end());
-            assert_eq!(ours.count_missing_from(&theirs), our_model.difference(&their_model).count() as u64);
+            assert!(ours.without(&theirs).iter().flatten().eq(our_model.difference(&their_model).copied()));
+            assert_eq!(ours.count_below(40), our_model.range(..40).count() as u64);
+            assert_eq!(ours.first(), our_model.first().copied());
+            assert_eq!(Some(ours.next_absent(40)), (40..90).find(|number| !our_model.contains(number)));
         }
     }
 

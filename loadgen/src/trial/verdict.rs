@@ -161,7 +161,7 @@ impl Evidence {
         if rewound {
             return Some(format!(
                 "Audit incomplete: a log became shorter than what had been read of it, and {unread} messages \
-                 are unaccounted for; look for an unclean election or a restart on the target."
+                 went unread; look for an unclean election or a restart on the target."
             ));
         }
         undrained.then(|| {
@@ -188,7 +188,7 @@ impl Evidence {
         // A leader's ack says nothing of what its successor has.
         let keeps = guarantee.acks == Acks::All || (guarantee.acks == Acks::Leader && self.moves == 0);
         [
-            (keeps, messages.lost, "were acked and never delivered intact"),
+            (keeps, messages.lost, "were acked and then lost"),
             (true, messages.corrupted, "arrived with other bytes than were sent"),
             (guarantee.idempotent, messages.duplicated, "were delivered more than once despite idempotence"),
             (guarantee.idempotent, messages.reordered, "were delivered out of order despite idempotence"),

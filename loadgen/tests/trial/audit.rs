@@ -27,7 +27,7 @@ fn dropped_messages_are_lost_even_the_first_and_the_last() {
     let run =
         run(&tampering(&[(Fault::Drop, &[0, 700, 701, 1500, 1999])]), ACKS_ALL, workload()).unwrap().run;
     assert_eq!(run.messages, Messages { lost: 5, delivered: MESSAGES - 5, ..CLEAN });
-    assert_eq!(run.broken_promises, ["5 messages were acked and never delivered intact."]);
+    assert_eq!(run.broken_promises, ["5 messages were acked and then lost."]);
 }
 
 #[test]

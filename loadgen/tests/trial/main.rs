@@ -5,6 +5,7 @@ mod command;
 mod failover;
 mod load;
 mod mock;
+mod recount;
 mod target;
 
 use std::sync::atomic::AtomicBool;

@@ -1,6 +1,5 @@
 //! One consumer: fetches its partitions from their leaders, from the first offset to the last fence.
-
-use std::sync::atomic::Ordering::SeqCst;
+//! Its `cursor`s say when a partition must be read a second time.
 
 use ackbench_wire::kafka::batch::{Batch, batches};
 use ackbench_wire::kafka::{WireError, frame};
@@ -15,9 +14,10 @@ use kafka_protocol::messages::{
 use tokio::time::Interval;
 
 use super::super::TrialError;
-use super::super::clock::{NS_PER_S, now_ns};
+use super::super::clock::now_ns;
 use super::super::driver::Sink;
 use super::batcher::FENCE;
+use super::cursor::{Cursor, Step};
 use super::link::{Links, Role};
 use super::{Kafka, describe, ticker};
 
@@ -27,35 +27,9 @@ const PARTITION_FETCH_BYTES: i32 = 1 << 20;
 const FETCH_BYTES: i32 = 4 << 20;
 /// Not the size of the batches that were sent: a target may join them into larger ones.
 const UNPACKED_MAX_BYTES: usize = 256 << 20;
-/// A log that ends short of an acked fence has lost its tail, unless a new leader is still catching up.
-/// This is how long it is given.
-const SHORT_LOG_PATIENCE_NS: u64 = 2 * NS_PER_S;
 /// Stands for a key that no producer wrote, so that its payload fails the check.
 const FOREIGN_KEY: u32 = u32::MAX - 1;
 const NOT_A_REPLICA: BrokerId = BrokerId(-1);
-
-/// What a partition's next request is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Step {
-    Fetch,
-    /// The position was out of range: it may be before the log's start,
-    FindStart,
-    /// or else after its end.
-    FindEnd,
-}
-
-struct Cursor {
-    unit: u32,
-    position: i64,
-    step: Step,
-    in_flight: bool,
-    /// Until the next tick.
-    paused: bool,
-    /// A fetch has succeeded.
-    proven: bool,
-    /// Since when the log has had nothing more, with the producers finished.
-    exhausted_ns: Option<u64>,
-}
 
 struct Request {
     step: Step,
@@ -63,18 +37,9 @@ struct Request {
 }
 
 pub async fn run(kafka: &Kafka, sink: &mut Sink) -> Result<(), TrialError> {
-    let cursor = |unit| Cursor {
-        unit,
-        position: 0,
-        step: Step::Fetch,
-        in_flight: false,
-        paused: false,
-        proven: false,
-        exhausted_ns: None,
-    };
     let mut consumer = Consumer {
         kafka,
-        cursors: sink.audits.iter().map(|audit| cursor(audit.unit)).collect(),
+        cursors: sink.audits.iter().map(|audit| Cursor::new(audit.unit)).collect(),
         links: Links::new(&kafka.board, sink.seat.clone(), Role::Consumer),
         sink,
         ticker: ticker(),
@@ -85,9 +50,9 @@ pub async fn run(kafka: &Kafka, sink: &mut Sink) -> Result<(), TrialError> {
     while !consumer.cursors.iter().all(|cursor| cursor.proven) {
         consumer.turn().await?;
     }
-    consumer.sink.seat.begin().await;
+    let window = consumer.sink.seat.begin().await;
     consumer.wait_ms = FETCH_WAIT_MS;
-    while !consumer.is_drained() {
+    while !consumer.is_drained(window.close_ns) {
         consumer.turn().await?;
     }
     Ok(())
@@ -107,14 +72,13 @@ struct Consumer<'a> {
 }
 
 impl Consumer<'_> {
-    fn is_drained(&mut self) -> bool {
+    fn is_drained(&mut self, close_ns: u64) -> bool {
         if !self.sink.seat.stage.producers_finished() {
             return false;
         }
         let now_ns = now_ns();
-        for (cursor, audit) in self.cursors.iter().zip(&mut self.sink.audits) {
-            audit.drained = cursor.position >= self.kafka.board.ends[cursor.unit as usize].load(SeqCst)
-                || cursor.exhausted_ns.is_some_and(|since_ns| now_ns - since_ns > SHORT_LOG_PATIENCE_NS);
+        for (cursor, audit) in self.cursors.iter_mut().zip(&mut self.sink.audits) {
+            audit.drained = cursor.review(&self.kafka.board, audit, now_ns, close_ns);
         }
         self.sink.audits.iter().all(|audit| audit.drained)
     }
@@ -245,6 +209,10 @@ impl Consumer<'_> {
             return Err(TrialError::Failed(trouble));
         }
         cursor.paused = true;
+        // Leadership may go and come back before the router looks. A new topic's first errors mean nothing.
+        if cursor.proven {
+            self.kafka.board.note_fault(cursor.unit);
+        }
         self.links.retry_after(trouble);
         Ok(false)
     }
@@ -282,8 +250,8 @@ impl Consumer<'_> {
             self.first_slot = (slot + 1) % slots;
         }
         cursor.proven = true;
-        let exhausted =
-            idle && cursor.position >= data.high_watermark && self.sink.seat.stage.producers_finished();
+        cursor.at_end = cursor.position >= data.high_watermark;
+        let exhausted = idle && cursor.at_end && self.sink.seat.stage.producers_finished();
         cursor.exhausted_ns = cursor.exhausted_ns.or(Some(now_ns)).filter(|_| exhausted);
         Ok(())
     }
@@ -323,12 +291,17 @@ impl Consumer<'_> {
                 cursor.step = Step::Fetch;
                 match step {
                     Step::FindStart if found.offset > cursor.position => {
-                        audit.expired += found.offset.abs_diff(cursor.position);
+                        if audit.recount.is_some() {
+                            audit.begin_recount(found.offset.unsigned_abs());
+                        } else {
+                            audit.expired += found.offset.abs_diff(cursor.position);
+                        }
                         cursor.position = found.offset;
                     }
                     Step::FindStart => cursor.step = Step::FindEnd,
                     _ if (0..cursor.position).contains(&found.offset) => {
                         audit.rewound = true;
+                        self.kafka.board.note_fault(cursor.unit);
                         cursor.position = found.offset;
                     }
                     _ => cursor.paused = true,

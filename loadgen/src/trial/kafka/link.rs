@@ -241,6 +241,10 @@ impl<'a, T> Links<'a, T> {
         (link.state, link.written, link.expected_bytes) = (State::Resting, 0, 0);
         let (address, requests) =
             (link.address, link.pending.drain(..).map(|pending| pending.request).collect());
+        // The broker may have restarted with less than it had.
+        let led =
+            (0..).zip(&self.routes.leaders).filter(|(_, leader)| leader.is_none_or(|leader| leader == index));
+        led.for_each(|(unit, _)| self.board.note_fault(unit));
         self.retry_after(format!("the connection to {address} failed: {fault}"));
         Ok(requests)
     }

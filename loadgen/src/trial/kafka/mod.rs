@@ -1,11 +1,13 @@
 //! The driver for any cluster that speaks the Kafka protocol.
 //!
 //! Topics and metadata are handled off the workers, by blocking calls (`session`, `cluster`, `topics`,
-//! `router`). The workers only produce and fetch (`link`, `batcher`, `request`, `producer`, `consumer`).
+//! `router`). The workers only produce and fetch (`link`, `batcher`, `request`, `producer`, `consumer`,
+//! `cursor`).
 
 mod batcher;
 mod cluster;
 mod consumer;
+mod cursor;
 mod link;
 mod producer;
 mod request;

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -51,6 +51,8 @@ pub struct Board {
     router: OnceLock<Thread>,
     /// By unit, the offset that follows the last fence to be acked.
     pub ends: Vec<AtomicI64>,
+    /// By unit, how often something has happened that may have cut its log back.
+    faults: Vec<AtomicU64>,
 }
 
 impl Board {
@@ -61,6 +63,7 @@ impl Board {
             doubted: AtomicBool::new(false),
             router: OnceLock::new(),
             ends: (0..units).map(|_| AtomicI64::new(0)).collect(),
+            faults: (0..units).map(|_| AtomicU64::new(0)).collect(),
         }
     }
 
@@ -70,6 +73,15 @@ impl Board {
 
     pub fn routes(&self) -> Arc<Routes> {
         Arc::clone(&lock(&self.routes))
+    }
+
+    /// Has the unit read again once it is drained.
+    pub fn note_fault(&self, unit: u32) {
+        self.faults[unit as usize].fetch_add(1, SeqCst);
+    }
+
+    pub fn faults(&self, unit: u32) -> u64 {
+        self.faults[unit as usize].load(SeqCst)
     }
 
     /// Asks for the routes to be looked up again.
@@ -161,6 +173,7 @@ impl<'a> Router<'a> {
                 routes.leaders[unit as usize] = broker.as_ref().ok().copied();
                 if self.last_leaders[unit as usize].replace(node).is_some_and(|last| last != node) {
                     self.stage.moves.fetch_add(1, SeqCst);
+                    board.note_fault(unit);
                 }
             }
         }

@@ -57,7 +57,8 @@ impl Broker {
                 None
             }
             ApiKey::DeleteTopics => reply(frame, |request: DeleteTopicsRequest| self.delete(request)),
-            ApiKey::Fetch => reply(frame, |request: FetchRequest| self.fetch(request)),
+            ApiKey::Fetch => reply(frame, |request: FetchRequest| self.fetch(request))
+                .filter(|_| !std::mem::take(&mut self.shared.lock().hang_up)),
             ApiKey::ListOffsets => reply(frame, |request: ListOffsetsRequest| self.list_offsets(request)),
             ApiKey::InitProducerId => reply(frame, |_: InitProducerIdRequest| {
                 let mut state = self.shared.lock();
@@ -239,6 +240,7 @@ impl Broker {
         partition: i32,
     ) -> Result<(usize, usize), ResponseError> {
         let end = self.log(state, topic, partition)?.end();
+        let end = state.script.cut.as_ref().map_or(end, |cut| end.min(cut.offsets.end));
         Ok(match state.script.expire {
             _ if state.script.withhold => (0, 0),
             0 => (0, end),
@@ -254,12 +256,18 @@ impl Broker {
         partition: i32,
         offset: usize,
     ) -> Result<PartitionData, ResponseError> {
+        let is_closed = self.log(state, topic, partition)?.is_closed_by_a_fence();
+        if let Some(cut) = state.script.cut.take_if(|cut| is_closed && offset == cut.offsets.end) {
+            self.log(state, topic, partition)?.cut(cut.offsets);
+            (state.hang_up, state.script.expire) = (cut.hang_up, cut.expire);
+            state.moves += usize::from(cut.move_leaders);
+        }
         let (start, end) = self.bounds(state, topic, partition)?;
         if !(start..=end).contains(&offset) {
             return Err(ResponseError::OffsetOutOfRange);
         }
         let log = self.log(state, topic, partition)?;
-        let records = if offset < end { log.read(start, offset) } else { Bytes::new() };
+        let records = if offset < end { log.read(start..end, offset) } else { Bytes::new() };
         Ok(PartitionData::default().with_high_watermark(log.end() as i64).with_records(Some(records)))
     }
 

@@ -1,6 +1,7 @@
 //! One partition, kept as single records so that each can be tampered with.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use ackbench_wire::kafka::batch::Batch;
 use ackbench_wire::kafka::builder::{BatchBuilder, Sequencing};
@@ -95,11 +96,19 @@ impl Log {
         self.records.extend(self.swapped.take());
     }
 
-    /// `start` is the first offset that retention has left.
-    pub fn read(&self, start: usize, offset: usize) -> Bytes {
+    pub fn is_closed_by_a_fence(&self) -> bool {
+        self.end() > 1 && !self.records[self.end() - 1].is_message()
+    }
+
+    pub fn cut(&mut self, offsets: Range<usize>) {
+        self.records.drain(offsets);
+    }
+
+    /// The range is of the offsets that may be read.
+    pub fn read(&self, Range { start, end }: Range<usize>, offset: usize) -> Bytes {
         let mut out = BytesMut::new();
         let first = (offset - offset % SERVED_BATCH_RECORDS).max(start);
-        let served = if offset < self.end() { &self.records[first..] } else { &[] };
+        let served = if offset < end { &self.records[first..end] } else { &[] };
         let served = &served[..served.len().min(SERVED_RECORDS_MAX)];
         for (index, records) in served.chunks(SERVED_BATCH_RECORDS).enumerate() {
             let at = out.len();

@@ -6,6 +6,7 @@ mod log;
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
@@ -16,6 +17,19 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
 
 pub use self::log::{Fault, Log};
+
+/// A lone log comes back shorter. Until then fetches stop at `offsets.end`; it happens when a consumer
+/// has come that far and the last fence is in. Later records move up, as if they had refilled the log.
+#[derive(Clone)]
+pub struct Cut {
+    pub offsets: Range<usize>,
+    /// The consumer's connection is closed.
+    pub hang_up: bool,
+    /// Every partition goes to the next broker.
+    pub move_leaders: bool,
+    /// Retention then removes this many messages.
+    pub expire: usize,
+}
 
 /// What the cluster does wrong. Messages are numbered from 0, and so are Produce requests that have some.
 #[derive(Clone, Default)]
@@ -33,6 +47,7 @@ pub struct Script {
     pub stall_at: Option<(u64, Duration)>,
     /// Retention removes this many messages from each log before any can be read.
     pub expire: usize,
+    pub cut: Option<Cut>,
     /// Fetches never return a message.
     pub withhold: bool,
     /// Only the oldest version that the driver speaks is offered of each API.
@@ -59,6 +74,7 @@ pub struct State {
     /// Partition `p` is led by broker `(p + moves) % brokers`.
     moves: usize,
     hung: Option<usize>,
+    hang_up: bool,
     producer_ids: i64,
     closed: bool,
 }
