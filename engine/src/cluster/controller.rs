@@ -8,7 +8,7 @@ use super::Metadata;
 use crate::complain::complain;
 use crate::io::{DiskOp, Lane};
 use crate::log::layout::Layout;
-use crate::log::recovery::reserve_start;
+use crate::log::recovery::reserve_marks;
 use crate::log::topics::Topic;
 use crate::log::{Partition, SettingError, Settings};
 use crate::mail::{Mail, Post, Reply};
@@ -61,7 +61,8 @@ type Results = Vec<Result<Arc<Topic>, TopicError>>;
 /// The result of one of the controller's jobs.
 pub enum Done {
     Created(Results, Vec<Partition>),
-    Deleted(Results),
+    /// With the topics that are gone, which may include some whose deletion could not be synced.
+    Deleted(Results, Vec<Arc<Topic>>),
     FilesRemoved,
 }
 
@@ -110,7 +111,7 @@ impl Controller {
         }
         let (ticket, change) = self.queue.pop_front()?;
         self.current = Some(Current { ticket, results: Vec::new(), unpublished_cores: self.metadata.cores });
-        let (layout, epoch) = (self.layout.clone(), self.metadata.epoch);
+        let (layout, epoch, cores) = (self.layout.clone(), self.metadata.epoch, self.metadata.cores);
         Some(match change {
             Change::Create { topics, validate_only } => {
                 let (planned, before) = (self.plan(topics), self.metadata.partitions());
@@ -118,9 +119,10 @@ impl Controller {
                     let mut partitions = Vec::new();
                     let results = apply(planned, |topic| {
                         if !validate_only {
-                            reserve_start(
+                            reserve_marks(
                                 disk,
                                 &layout,
+                                cores,
                                 before + partitions.len() + topic.partitions as usize,
                             )?;
                             partitions.extend(topic.create(disk, &layout, epoch, now.unix_ms)?);
@@ -134,7 +136,11 @@ impl Controller {
                 let find = |id: Option<_>| self.metadata.topic_by_id(id?).cloned();
                 let topics = ids.into_iter().map(|id| find(id).ok_or(TopicError::Unknown)).collect();
                 DiskOp::job(Lane::Files, move |disk| {
-                    Done::Deleted(apply(topics, |topic| topic.delete(disk, &layout)))
+                    let mut gone = Vec::new();
+                    let results = apply(topics, |topic| {
+                        topic.delete(disk, &layout).inspect(|_| gone.push(topic.clone()))?
+                    });
+                    Done::Deleted(results, gone)
                 })
             }
         })
@@ -165,7 +171,7 @@ impl Controller {
     pub fn job_done(&mut self, done: Done, post: &mut Post) -> Option<DiskOp<Done>> {
         let metadata = Arc::make_mut(&mut self.metadata);
         let mut added: Vec<Vec<Partition>> = metadata.all_cores().map(|_| Vec::new()).collect();
-        let mut removed = Vec::new();
+        let (mut removed, mut deleted) = (Vec::new(), Vec::new());
         let results = match done {
             Done::Created(results, partitions) => {
                 // A change that was only validated has made no partitions.
@@ -179,8 +185,9 @@ impl Controller {
                 }
                 results
             }
-            Done::Deleted(results) => {
-                removed.extend(results.iter().flatten().cloned());
+            Done::Deleted(results, gone) => {
+                deleted.extend(results.iter().flatten().cloned());
+                removed = gone;
                 removed.iter().for_each(|topic| metadata.remove(topic));
                 results
             }
@@ -196,13 +203,13 @@ impl Controller {
                 Mail::Publish { metadata: self.metadata.clone(), added, removed: removed.clone() },
             );
         }
-        if removed.is_empty() {
+        if deleted.is_empty() {
             return None;
         }
         self.removals += 1;
         let layout = self.layout.clone();
         Some(DiskOp::job(Lane::Files, move |disk| {
-            removed.iter().for_each(|topic| topic.remove_files(disk, &layout));
+            deleted.iter().for_each(|topic| topic.remove_files(disk, &layout));
             Done::FilesRemoved
         }))
     }
@@ -219,7 +226,7 @@ impl Controller {
 }
 
 /// Applies `change` to each topic that has not been refused.
-fn apply(topics: Results, mut change: impl FnMut(&Topic) -> std::io::Result<()>) -> Results {
+fn apply(topics: Results, mut change: impl FnMut(&Arc<Topic>) -> std::io::Result<()>) -> Results {
     let mut apply_one = |topic: Arc<Topic>| {
         change(&topic).map(|()| topic).map_err(|error| {
             complain!("{error}");

@@ -32,10 +32,11 @@ pub trait Machine {
 }
 
 pub enum Op<Done> {
-    /// Appends some bytes to `buffer`, within its spare capacity. One at a time on a socket.
+    /// Appends up to `max_bytes` to `buffer`, within its spare capacity. One at a time on a socket.
     Receive {
         socket: SocketId,
         buffer: BytesMut,
+        max_bytes: usize,
     },
     /// Sends all of `chunks`. One at a time on a socket.
     Send {

@@ -38,7 +38,7 @@ pub struct Tuning {
 /// What the kernel is working on. Each owns its buffers and descriptors until it completes.
 enum InFlight {
     Bell,
-    Receive(SocketId, Arc<Socket>, BytesMut),
+    Receive(SocketId, Arc<Socket>, BytesMut, usize),
     Send(Box<Sending>),
     WaitForRoom(Box<Sending>),
     Write(Writing),
@@ -204,7 +204,9 @@ impl<M: Machine + 'static> Reactor<M> {
 
     fn start(&mut self, op: Op<M::Done>) -> io::Result<()> {
         match op {
-            Op::Receive { socket, buffer } => self.receive(socket, self.sockets[&socket].clone(), buffer),
+            Op::Receive { socket, buffer, max_bytes } => {
+                self.receive(socket, self.sockets[&socket].clone(), buffer, max_bytes)
+            }
             Op::Send { socket, chunks } => {
                 self.send(Sending::new(socket, self.sockets[&socket].clone(), chunks), Ok(0))
             }
@@ -240,10 +242,12 @@ impl<M: Machine + 'static> Reactor<M> {
         let result = usize::try_from(code).map_err(|_| io::Error::from_raw_os_error(-code));
         match self.in_flight.remove(KeyData::from_ffi(completion.user_data()).into()) {
             Some(InFlight::Bell) => self.listen_for_bell(),
-            Some(InFlight::Receive(id, socket, buffer)) if matches!(-code, libc::EAGAIN | libc::EINTR) => {
-                self.receive(id, socket, buffer)
+            Some(InFlight::Receive(id, socket, buffer, max_bytes))
+                if matches!(-code, libc::EAGAIN | libc::EINTR) =>
+            {
+                self.receive(id, socket, buffer, max_bytes)
             }
-            Some(InFlight::Receive(socket, _, mut buffer)) => {
+            Some(InFlight::Receive(socket, _, mut buffer, _)) => {
                 let buffer = result.ok().filter(|&count| count > 0).map(|count| {
                     // SAFETY: the kernel has filled `count` bytes of the spare capacity.
                     unsafe { buffer.set_len(buffer.len() + count) };
@@ -253,6 +257,12 @@ impl<M: Machine + 'static> Reactor<M> {
                 Ok(())
             }
             Some(InFlight::Send(sending)) => self.send(sending, result),
+            // The ring also ends a poll when the peer has only stopped sending, and would so spin.
+            Some(InFlight::WaitForRoom(sending)) if code == i32::from(libc::POLLRDHUP) => {
+                static PAUSE: types::Timespec = types::Timespec::new().nsec(5_000_000);
+                self.submit(opcode::Timeout::new(&PAUSE).build(), InFlight::WaitForRoom(sending))
+            }
+            Some(InFlight::WaitForRoom(sending)) if code == -libc::ETIME => self.send(sending, Ok(0)),
             Some(InFlight::WaitForRoom(sending)) => self.send(sending, result.map(|_| 0)),
             Some(InFlight::Write(writing)) => {
                 self.off_the_loop -= usize::from(writing.partition.is_some());
@@ -264,7 +274,7 @@ impl<M: Machine + 'static> Reactor<M> {
 
     fn submit(&mut self, entry: squeue::Entry, owner: InFlight) -> io::Result<()> {
         let key = self.in_flight.insert(owner);
-        // SAFETY: each caller's entry points only to heap memory that `owner` owns, and `owner`
+        // SAFETY: each caller's entry points only to statics or to heap memory that `owner` owns; `owner`
         // stays in `in_flight`, untouched, until the entry's last completion.
         unsafe { self.ring.push(&entry.user_data(key.data().as_ffi())) }
     }
@@ -280,15 +290,21 @@ impl<M: Machine + 'static> Reactor<M> {
         self.submit(poll.multi(true).build(), InFlight::Bell)
     }
 
-    fn receive(&mut self, id: SocketId, socket: Arc<Socket>, mut buffer: BytesMut) -> io::Result<()> {
+    fn receive(
+        &mut self,
+        id: SocketId,
+        socket: Arc<Socket>,
+        mut buffer: BytesMut,
+        max_bytes: usize,
+    ) -> io::Result<()> {
         let priority = if buffer.is_empty() { POLL_FIRST } else { 0 };
         let spare = buffer.spare_capacity_mut();
         let receive = opcode::Recv::new(
             types::Fd(socket.stream.as_raw_fd()),
             spare.as_mut_ptr().cast(),
-            spare.len() as u32,
+            spare.len().min(max_bytes) as u32,
         );
-        self.submit(receive.ioprio(priority).build(), InFlight::Receive(id, socket, buffer))
+        self.submit(receive.ioprio(priority).build(), InFlight::Receive(id, socket, buffer, max_bytes))
     }
 
     fn send(&mut self, mut sending: Box<Sending>, sent: io::Result<usize>) -> io::Result<()> {

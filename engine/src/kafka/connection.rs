@@ -175,10 +175,11 @@ impl Connection {
             return Flushed::Closed;
         }
         if wants_input && !self.inbox.is_receiving() {
-            let Some(buffer) = self.inbox.start_receive(context.now.time, &mut context.budget) else {
+            let Some((buffer, max_bytes)) = self.inbox.start_receive(context.now.time, &mut context.budget)
+            else {
                 return Flushed::Starved;
             };
-            ops.push(Op::Receive { socket, buffer });
+            ops.push(Op::Receive { socket, buffer, max_bytes });
         }
         self.wake_by(self.inbox.stalls_at, context);
         Flushed::Alive

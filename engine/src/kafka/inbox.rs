@@ -24,7 +24,9 @@ const GUARANTEED_BYTES: usize = 16 << 10;
 const MIN_BUFFER_BYTES: usize = 8 << 10;
 const MAX_BUFFER_BYTES: usize = 1 << 20;
 const CORE_GROWTH_BYTES: usize = 16 << 20;
-/// It shrinks after so many receives in a row that used little of it.
+/// A frame larger than its connection's buffer arrives in steps, each charged before it starts.
+const STEP_BYTES: usize = 256 << 10;
+/// A buffer shrinks after so many receives in a row that used little of it.
 const SHRINK_AFTER_RECEIVES: u32 = 64;
 
 #[derive(Default)]
@@ -55,6 +57,8 @@ pub struct Inbox {
     small_receives: u32,
     /// Received and not yet cut into frames.
     unframed_bytes: usize,
+    /// Charged for the receive under way.
+    promised_bytes: usize,
     /// In frames that have not been answered.
     framed_bytes: usize,
     /// Set while the kernel has the start of a frame, and is waiting for more.
@@ -70,6 +74,7 @@ impl Inbox {
             small_receives: 0,
             unframed_bytes: 0,
             framed_bytes: 0,
+            promised_bytes: 0,
             stalls_at: None,
         }
     }
@@ -84,7 +89,8 @@ impl Inbox {
 
     pub fn received(&mut self, buffer: BytesMut, budget: &mut Budget) {
         let count = buffer.len() - self.unframed_bytes;
-        budget.held_bytes += count;
+        budget.relieved |= self.promised_bytes > count;
+        budget.held_bytes = budget.held_bytes + count - std::mem::take(&mut self.promised_bytes);
         (self.unframed_bytes, self.stalls_at) = (buffer.len(), None);
         self.buffer = Some(buffer);
 
@@ -120,15 +126,16 @@ impl Inbox {
         budget.relieved |= frame_bytes > 0;
     }
 
-    /// The buffer for the next receive, if the budget allows one. No whole frame may be left in it.
-    pub fn start_receive(&mut self, now: Time, budget: &mut Budget) -> Option<BytesMut> {
+    /// The buffer and the limit for the next receive, if the budget allows one. No whole frame
+    /// may be left in the buffer.
+    pub fn start_receive(&mut self, now: Time, budget: &mut Budget) -> Option<(BytesMut, usize)> {
+        let frame_bytes = frame::length(self.buffer.as_ref()?, MAX_FRAME_BYTES).ok().flatten();
         let within_budget = budget.held_bytes < CORE_HELD_BYTES && self.framed_bytes < CONNECTION_HELD_BYTES;
         let allowed = within_budget
-            || self.framed_bytes + self.unframed_bytes < GUARANTEED_BYTES
+            || self.framed_bytes + frame_bytes.unwrap_or(0) < GUARANTEED_BYTES
             || (self.framed_bytes == 0 && *budget.finisher.get_or_insert(self.socket) == self.socket);
         let mut buffer = self.buffer.take_if(|_| allowed)?;
 
-        let frame_bytes = frame::length(&buffer, MAX_FRAME_BYTES).ok().flatten();
         let oversized = buffer.is_empty() && buffer.try_reclaim(2 * self.buffer_bytes + 1);
         let fits = match frame_bytes {
             Some(frame_bytes) => frame_bytes <= buffer.capacity(),
@@ -143,12 +150,15 @@ impl Inbox {
             buffer.extend_from_slice(&start);
         }
         self.stalls_at = (!buffer.is_empty()).then(|| now + FRAME_PATIENCE);
-        Some(buffer)
+        self.promised_bytes = (wanted_bytes - self.buffer_bytes).min(STEP_BYTES);
+        budget.held_bytes += self.promised_bytes;
+        Some((buffer, self.buffer_bytes + self.promised_bytes))
     }
 
     /// Drops what has not been framed; nothing more will be.
     pub fn close(&mut self, budget: &mut Budget) {
-        budget.held_bytes -= std::mem::take(&mut self.unframed_bytes);
+        budget.held_bytes -=
+            std::mem::take(&mut self.unframed_bytes) + std::mem::take(&mut self.promised_bytes);
         budget.relieved = true;
         budget.step_down(self.socket);
         self.resize(MIN_BUFFER_BYTES, budget);

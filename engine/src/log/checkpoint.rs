@@ -50,7 +50,7 @@ impl Job {
     pub fn run(self, disk: &dyn Disk) -> Outcome {
         self.partitions.iter().flat_map(|work| &work.files).for_each(|file| file.start_writeback());
         let sync = |work: &SyncWork| {
-            work.files.iter().try_for_each(|file| file.sync()).map_err(Failure::Lost)?;
+            work.sync_data().map_err(Failure::Lost)?;
             work.sync_names(disk).map_err(Failure::Retry).map(|()| work.until_offset)
         };
         let partitions: Vec<_> = self.partitions.iter().map(|work| (work.partition, sync(work))).collect();

@@ -67,6 +67,10 @@ impl Settings {
         Ok(settings)
     }
 
+    pub fn has_retention(&self) -> bool {
+        self.retention_bytes.is_some() || self.retention_ms.is_some()
+    }
+
     fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
         let refuse = |allowed| SettingError::Value { name: name.into(), value: value.into(), allowed };
         let number = |range: RangeInclusive<i64>| {

@@ -83,11 +83,11 @@ impl Topic {
         created.inspect_err(|_| self.remove_files(disk, layout))
     }
 
-    /// Returns once the topic will stay deleted after a power cut. It needs no free space, and
-    /// may be called again after a failure.
-    pub fn delete(&self, disk: &dyn Disk, layout: &Layout) -> io::Result<()> {
+    /// Deletes the topic, and needs no free space. After the outer `Ok` it must take no more
+    /// writes, since the next start may erase it. After the inner one, no power cut brings it back.
+    pub fn delete(&self, disk: &dyn Disk, layout: &Layout) -> io::Result<io::Result<()>> {
         if_present(disk.rename(&layout.topic(&self.name), &layout.scratch_topic(self.id)))?;
-        sync_rename(disk, layout)
+        Ok(sync_rename(disk, layout))
     }
 
     /// Frees the space of a deleted topic. Start-up removes whatever this leaves.

@@ -26,7 +26,11 @@ impl Readers {
         let mut reader = Reader { results: vec![None; read.parts.len()], read, stale: false };
         if !reader.attempt(now, ticket, store, post) {
             for part in &reader.read.parts {
-                self.watchers.entry(part.partition).or_default().push(ticket);
+                let watchers = self.watchers.entry(part.partition).or_default();
+                // A read may name one partition any number of times.
+                if watchers.last() != Some(&ticket) {
+                    watchers.push(ticket);
+                }
             }
             self.waiting.insert(ticket, reader);
         }
@@ -80,6 +84,7 @@ impl Reader {
                     max_bytes: part.max_bytes.min(self.read.max_bytes.saturating_sub(total_bytes)),
                     at_least_one: total_bytes == 0,
                     from_memory: total_bytes < FROM_MEMORY_BYTES,
+                    long_poll: self.read.min_bytes > 0,
                 };
                 // While a job is at work the last result stands. Otherwise two parts that seek in
                 // one partition would undo each other's seek forever.

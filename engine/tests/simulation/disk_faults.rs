@@ -48,6 +48,7 @@ fn journal_is_kept_when_a_segment_fails_its_sync() {
             assert_eq!(sim.append("t", 0, SMALL), Err(Failure::STORAGE));
         }
         assert_logged(&["ERROR", ".log", "Input/output error"]);
+        assert_eq!(sim.read("t", 0), Err(Failure::STORAGE), "the pages may be dropped at any time");
         sim.end(Ending::Stop);
         let mut copy = sim.fork();
         copy.restart(Ending::WORST);
@@ -226,5 +227,37 @@ fn engine_starts_on_a_full_disk_with_many_more_partitions_than_at_its_last_start
         sim.start().unwrap();
         assert_eq!(sim.read("t", 0).unwrap(), acked);
         sim.delete("t").unwrap();
+    });
+}
+
+#[test]
+fn deletion_that_cannot_be_synced_leaves_no_topic_to_write_to() {
+    with_topic(2, 1, &[], |mut sim| {
+        // The rename is the one change that the disk still takes.
+        sim.disk.die_after(1);
+        assert_eq!(sim.delete("t"), Err(Failure::STORAGE));
+        sim.disk.revive();
+        assert!(sim.disk.paths(".log").iter().all(|path| path.contains("scratch")));
+        assert_eq!(sim.topics(), []);
+    });
+}
+
+#[test]
+fn missing_first_segment_is_not_taken_for_retention() {
+    with_topic(2, 1, &[("segment.bytes", "1048576")], |mut sim| {
+        sim.fill("t", 0, 12, Draft::of(2, 100 * KIB));
+        let first = sim.disk.paths("00000000000000000000.log").remove(0);
+        for (ending, starts) in [(Ending::Kill, false), (Ending::Stop, true)] {
+            sim.fill("t", 0, 1, SMALL);
+            sim.end(ending);
+            let mut copy = sim.fork();
+            copy.disk.remove(&first);
+            assert_eq!(copy.start().is_ok(), starts, "it starts only if no journal holds messages for it");
+            if starts {
+                assert!(copy.read("t", 0).is_err());
+                assert_logged(&["ERROR", &first, "is missing"]);
+            }
+            sim.start().unwrap();
+        }
     });
 }

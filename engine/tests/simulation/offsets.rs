@@ -7,7 +7,7 @@ use kafka_protocol::ResponseError;
 use rand::Rng;
 
 use crate::sim::requests::{self, MAX_TIMESTAMP};
-use crate::sim::{Draft, Ending, Failure, KIB, MIB, SHORT_SEGMENTS, Sim, WRITTEN, with_topic};
+use crate::sim::{Draft, Ending, Failure, KIB, MIB, SHORT_SEGMENTS, Sim, Stall, WRITTEN, with_topic};
 
 #[test]
 fn search_by_time_finds_the_first_record_that_is_late_enough() {
@@ -87,5 +87,21 @@ fn fetch_under_another_leader_epoch_is_fenced() {
         });
         let errors = [Some(ResponseError::FencedLeaderEpoch), None, Some(ResponseError::UnknownLeaderEpoch)];
         assert_eq!(outcomes, errors.map(|error| error.map(Failure::Refused)));
+    });
+}
+
+#[test]
+fn newest_record_is_found_among_the_committed_ones() {
+    with_topic(2, 1, &[], |mut sim| {
+        let at = |ms| Draft { timestamp_ms: Some(ms), ..Draft::of(1, 100) };
+        sim.fill("t", 0, 1, at(1000));
+        sim.stall(Stall::Commits);
+        let (client, batch) = (sim.connect(), sim.batch(at(2000)));
+        sim.send_batch(client, "t", 0, &batch);
+        sim.run_for(Duration::from_secs(1));
+        assert_eq!(sim.list_offset("t", 0, MAX_TIMESTAMP), Ok(0));
+        sim.end_stalls();
+        sim.run_for(Duration::from_secs(1));
+        assert_eq!(sim.list_offset("t", 0, MAX_TIMESTAMP), Ok(1));
     });
 }

@@ -1,5 +1,7 @@
 //! ListOffsets.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_offsets_response::{
@@ -14,13 +16,15 @@ const FIRST_WITH_EPOCHS: i16 = 4;
 
 pub fn handle(&request: &Request, frame: Bytes, context: &mut Context) -> Result<Handled, Refusal> {
     let asked: ListOffsetsRequest = request.decode(frame)?;
-    let (metadata, mut queries) = (&context.metadata, Vec::new());
+    let (metadata, mut queries, mut seen) = (&context.metadata, Vec::new(), BTreeSet::new());
     for asked in &asked.topics {
         let topic = metadata.topic(asked.name.as_bytes()).map(|topic| &**topic);
         queries.extend(asked.partitions.iter().map(|asked| {
             let partition =
                 find_partition(metadata, topic, asked.partition_index, asked.current_leader_epoch)?;
             match asked.timestamp {
+                // As in Kafka. Each could otherwise start a search of its own.
+                _ if !seen.insert(partition) => Err(ResponseError::InvalidRequest),
                 -1 => Ok((partition, Query::Latest)),
                 -2 => Ok((partition, Query::Earliest)),
                 -3 => Ok((partition, Query::MaxTime)),

@@ -22,6 +22,8 @@ pub struct Entry {
     /// Of the first byte of `buffers`, in the segment.
     pub position: u64,
     pub end: Boundary,
+    /// Of the segment up to `end`.
+    pub max_timestamp_ms: i64,
     pub records: u64,
     pub buffers: VecDeque<Bytes>,
 }

@@ -11,7 +11,7 @@ use crate::complain::complain;
 use crate::io::{DiskOp, FileRef, Lane};
 use crate::log::history::{MAX_PRODUCERS, Producer};
 use crate::log::journal::Entry;
-use crate::log::segment::{self, Boundary, Index, Segment};
+use crate::log::segment::{self, Boundary, Index, Segment, Summary};
 use crate::log::{Appended, Durability, Effects, LogError};
 use crate::model::{Now, Offset, Ticket};
 
@@ -248,26 +248,28 @@ impl Partition {
                 self.ahead.remove(&header.producer_id);
             }
         }
-        let (segment, end) = (index.summary.base_offset, index.summary.end);
+        let Summary { base_offset: segment, end, max_timestamp_ms } = index.summary;
         let records = (end.offset - start.offset) as u64;
         let entry = journaled.then(|| Entry {
             partition: self.id,
             segment,
             position: start.position,
             end,
+            max_timestamp_ms,
             records,
             buffers: buffers.into(),
         });
         if !journaled {
-            self.commit(end, effects);
+            self.commit(end, max_timestamp_ms, effects);
         }
         Some(Written { records, size_bytes: end.position - start.position, next_offset: end.offset, entry })
     }
 
     /// Everything up to `end` has the topic's durability.
-    pub(in crate::log) fn commit(&mut self, end: Boundary, effects: &mut Effects) {
+    pub(in crate::log) fn commit(&mut self, end: Boundary, max_timestamp_ms: i64, effects: &mut Effects) {
         if self.writing != Writing::Broken {
             self.committed = end;
+            self.committed_max_timestamp_ms = self.committed_max_timestamp_ms.max(max_timestamp_ms);
             self.release_waiters(effects);
             effects.changed.push(self.id);
         }
@@ -299,9 +301,9 @@ impl Partition {
     /// The cut is synced, or refused batches could reappear behind later ones after a power cut.
     fn repair(&mut self, effects: &mut Effects) {
         self.writing = Writing::Repairing;
-        let (file, size_bytes) = (self.active().file.clone(), self.active_bytes());
+        let (file, size_bytes, latch) = (self.active().file.clone(), self.active_bytes(), self.latch.clone());
         self.start_job(Lane::Write, effects, move |_, _| {
-            JobResult::Repaired(file.set_size(size_bytes).and_then(|()| file.sync()))
+            JobResult::Repaired(file.set_size(size_bytes).and_then(|()| latch.sync(&file)))
         });
     }
 

@@ -45,8 +45,13 @@ pub struct Partition {
     waiters: VecDeque<Waiter>,
     next_offset: Offset,
     committed: Boundary,
+    /// The highest timestamp that a committed record has had.
+    committed_max_timestamp_ms: i64,
     /// The segments themselves are synced up to here.
     synced_offset: Offset,
+    latch: sync::SyncLatch,
+    /// If so, the unsynced segments may read back as garbage until recovery has rewritten them.
+    sync_has_failed: bool,
     /// The last segment has disk space up to this position.
     reserved_bytes: u64,
     reading: Reading,
@@ -85,6 +90,7 @@ impl Partition {
         contents: Contents,
     ) -> Self {
         let Contents { segments, history, next_offset } = contents;
+        let newest_ms = segments.iter().map(|segment| segment.summary().max_timestamp_ms).max();
         let position = segments.back().map_or(0, |last| last.summary().end.position);
         Self {
             id,
@@ -99,7 +105,10 @@ impl Partition {
             waiters: VecDeque::new(),
             next_offset,
             committed: Boundary { offset: next_offset, position },
+            committed_max_timestamp_ms: newest_ms.unwrap_or(-1),
             synced_offset: next_offset,
+            latch: sync::SyncLatch::default(),
+            sync_has_failed: false,
             reserved_bytes: 0,
             reading: Reading::default(),
             removing_before: None,

@@ -52,8 +52,11 @@ impl Partition {
             Query::EpochEnd(_) => Answer::NONE,
             Query::Time(_) | Query::MaxTime => {
                 let newest = self.segments.iter().map(|segment| segment.summary().max_timestamp_ms);
-                let time_ms =
-                    if let Query::Time(ms) = query { ms } else { newest.clone().max().unwrap_or(0) };
+                let time_ms = if let Query::Time(ms) = query {
+                    ms
+                } else {
+                    newest.clone().max().unwrap_or(0).min(self.committed_max_timestamp_ms)
+                };
                 // What a damaged segment has lost may be the answer, so the search ends there.
                 let is_whole = |at: usize| self.segments[at].summary().end.offset == self.end_offset_of(at);
                 match newest.enumerate().position(|(at, ms)| ms >= time_ms.max(0) || !is_whole(at)) {

@@ -143,6 +143,8 @@ pub struct Want {
     pub at_least_one: bool,
     /// Whether the result may keep received buffers alive until it is sent.
     pub from_memory: bool,
+    /// Whether the consumer waits for news, so that an empty result is not its answer yet.
+    pub long_poll: bool,
 }
 
 impl Partition {
@@ -166,8 +168,14 @@ impl Partition {
         }
 
         let at = self.segment_at(want.offset);
+        if self.sync_has_failed && at >= self.first_unsynced_segment() {
+            return Err(LogError::Storage);
+        }
         let Some(Loaded { file, index, used }) = &mut self.segments[at].loaded else {
-            return self.start_load(now, at, effects).map(|()| None);
+            // Verifying can take longer than a client will wait, so until then there is no news.
+            let meanwhile =
+                (want.long_poll && !self.segments[at].verified).then_some(Records { more: false, ..nothing });
+            return self.start_load(now, at, effects).map(|()| meanwhile);
         };
         *used = now.time;
         let written = index.summary.end;

@@ -19,9 +19,7 @@ impl Partition {
     /// Starts removing what is due, and says when more will be.
     pub(super) fn apply_retention(&mut self, now: Now, effects: &mut Effects) -> Option<Time> {
         let last = self.segments.len().checked_sub(1)?;
-        if self.removing_before.is_some()
-            || (self.settings.retention_bytes.is_none() && self.settings.retention_ms.is_none())
-        {
+        if self.removing_before.is_some() || !self.settings.has_retention() {
             return None;
         }
         let size = |segment: &Segment| segment.summary().end.position;

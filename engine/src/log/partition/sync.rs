@@ -1,13 +1,29 @@
 //! A partition's share of a checkpoint: syncing its segments themselves.
 
 use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Partition, Writing};
-use crate::io::{Disk, FileRef, Open, if_present};
+use crate::io::{Disk, FileRef, Open, failed, if_present};
 use crate::log::layout::PartitionDir;
 use crate::log::segment::Index;
 use crate::log::{Effects, LogError};
 use crate::model::{Offset, PartitionId};
+
+/// Passes a partition's syncs one at a time, and fails all that follow a failure. The kernel
+/// reports a lost write only once, so of two jobs the second would be told that all is well.
+#[derive(Debug, Clone, Default)]
+pub struct SyncLatch(Arc<Mutex<bool>>);
+
+impl SyncLatch {
+    pub fn sync(&self, file: &FileRef) -> io::Result<()> {
+        let mut has_failed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if *has_failed {
+            return Err(failed("sync", file.path())(io::Error::other("an earlier sync has failed")));
+        }
+        file.sync().inspect_err(|_| *has_failed = true)
+    }
+}
 
 /// The files that hold a partition's unsynced batches.
 pub struct SyncWork {
@@ -15,6 +31,7 @@ pub struct SyncWork {
     pub until_offset: Offset,
     dir: PartitionDir,
     pub files: Vec<FileRef>,
+    latch: SyncLatch,
     /// Of the segments among them that are finished.
     indexes: Vec<Index>,
     /// The segments that may have been made since the last sync.
@@ -22,6 +39,10 @@ pub struct SyncWork {
 }
 
 impl SyncWork {
+    pub fn sync_data(&self) -> io::Result<()> {
+        self.files.iter().try_for_each(|file| self.latch.sync(file))
+    }
+
     /// Makes new segments findable after a power cut. Unlike a sync of data, it may be retried.
     pub fn sync_names(&self, disk: &dyn Disk) -> io::Result<()> {
         self.indexes.iter().for_each(|index| index.write(disk, &self.dir));
@@ -47,6 +68,7 @@ impl Partition {
             partition: self.id,
             until_offset: self.active().index.summary.end.offset,
             dir: self.dir.clone(),
+            latch: self.latch.clone(),
             files: unsynced().map(|loaded| loaded.file.clone()).collect(),
             indexes: unsynced().take(finished).map(|loaded| loaded.index.clone()).collect(),
             new_segments: unsynced()
@@ -78,6 +100,7 @@ impl Partition {
 
     pub(in crate::log) fn sync_failed(&mut self, error: &io::Error, effects: &mut Effects) {
         tracing::error!("{error}; the partition refuses writes until the engine is restarted");
+        self.sync_has_failed = true;
         self.stop_writing(LogError::Storage, effects);
     }
 }

@@ -19,7 +19,7 @@ const ZERO_FILL_BYTES: usize = 1 << 20;
 struct Target {
     dir: PartitionDir,
     /// Its name is always durable, so anything before it was removed by retention.
-    first_segment: Option<Offset>,
+    first_segment: Offset,
     open: Option<(Offset, FileRef)>,
 }
 
@@ -27,7 +27,7 @@ impl Target {
     /// Always writes, even what is already there: after a failed sync, the page cache holds
     /// data that it will never put on the disk.
     fn apply(&mut self, disk: &dyn Disk, piece: Piece, bytes: &[u8]) -> io::Result<()> {
-        if self.first_segment.is_none_or(|first| piece.segment < first) {
+        if piece.segment < self.first_segment {
             return Ok(());
         }
         let file = match self.open.take() {
@@ -81,8 +81,7 @@ pub fn replay_all(
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => {
                     let dir = topic.partition_dir(layout, piece.partition);
-                    let first_segment =
-                        if_present(dir.segments(disk))?.and_then(|bases| bases.first().copied());
+                    let first_segment = first_segment(disk, &dir, topic)?;
                     new.insert(Target { dir, first_segment, open: None })
                 }
             };
@@ -91,6 +90,18 @@ pub fn replay_all(
     }
     targets.values().filter_map(|target| target.open.as_ref()).for_each(|(_, file)| file.start_writeback());
     targets.values().try_for_each(|target| target.finish(disk))
+}
+
+/// Going on without the partition's files would give up the journal's copy of its newest messages.
+fn first_segment(disk: &dyn Disk, dir: &PartitionDir, topic: &Topic) -> io::Result<Offset> {
+    let first = if_present(dir.segments(disk))?.and_then(|bases| bases.first().copied());
+    first.filter(|&first| first == 0 || topic.settings.has_retention()).ok_or_else(|| {
+        invalid(format!(
+            "{} has lost segments, and a journal holds acked messages for it. Restore them, or move \
+             the topic out of the data directory",
+            dir.path().display()
+        ))
+    })
 }
 
 fn open_last(disk: &dyn Disk, layout: &Layout, last: &Start, core: usize) -> io::Result<FileRef> {

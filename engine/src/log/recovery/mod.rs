@@ -49,13 +49,16 @@ struct Start {
     marks: Marks,
 }
 
-/// Makes room for the next start's record of so many partitions. Without it, an engine that had
-/// filled its disk could not start, and so could not be told to delete anything.
-pub fn reserve_start(disk: &dyn Disk, layout: &Layout, partitions: usize) -> io::Result<()> {
+/// Makes room for the marks of so many partitions, so that checkpoints and the next start work on
+/// a full disk.
+pub fn reserve_marks(disk: &dyn Disk, layout: &Layout, cores: usize, partitions: usize) -> io::Result<()> {
     /// Upper bounds, as encoded.
     const FIELDS_BYTES: usize = 64;
     const MARK_BYTES: usize = 25;
-    metadata_file::reserve_twins(disk, &layout.start(), FIELDS_BYTES + partitions * MARK_BYTES)
+    let mut paths = (0..cores).map(|core| layout.checkpoint(core)).chain([layout.start()]);
+    paths.try_for_each(|path| {
+        metadata_file::reserve_twins(disk, &path, FIELDS_BYTES + partitions * MARK_BYTES)
+    })
 }
 
 /// The directory must exist, and the caller must hold its lock.
@@ -82,6 +85,7 @@ pub fn recover(disk: &dyn Disk, layout: &Layout, options: &Options) -> io::Resul
     let Options { cores, journal_bytes, nonce, .. } = *options;
     let start = Start { cluster_id: last.cluster_id, epoch, nonce, cores, journal_bytes, marks };
     journals::allocate(disk, layout, &start)?;
+    reserve_marks(disk, layout, cores, partitions.len())?;
     metadata_file::write_twins(disk, &layout.start(), &start)?;
     let stores = journals::open(disk, layout, &start)?;
     Ok(Recovered { cluster_id: start.cluster_id, epoch, topics, partitions, stores })

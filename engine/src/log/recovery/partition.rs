@@ -24,7 +24,7 @@ pub fn recover_partition(
     mark: Offset,
     now_ms: i64,
 ) -> io::Result<Partition> {
-    let contents = recover_contents(disk, &dir, mark, now_ms)?.unwrap_or_else(|damage| {
+    let contents = recover_contents(disk, &dir, &settings, mark, now_ms)?.unwrap_or_else(|damage| {
         tracing::error!("{damage}");
         Contents { segments: VecDeque::new(), history: History::default(), next_offset: mark }
     });
@@ -35,6 +35,7 @@ pub fn recover_partition(
 fn recover_contents(
     disk: &dyn Disk,
     dir: &PartitionDir,
+    settings: &Settings,
     mark: Offset,
     now_ms: i64,
 ) -> io::Result<Result<Contents, String>> {
@@ -43,6 +44,12 @@ fn recover_contents(
         return Ok(Err(format!(
             "{} has no segments; restore them, or delete the topic",
             dir.path().display()
+        )));
+    }
+    if bases[0] > 0 && !settings.has_retention() {
+        return Ok(Err(format!(
+            "{} is missing, and no retention is set that could have removed it; restore it, or delete the topic",
+            dir.log(0).display()
         )));
     }
     let (first_scanned, mut history) = find_scan_start(disk, dir, &bases, mark)?;

@@ -17,8 +17,10 @@ use crate::model::{IdMap, Now, Offset, PartitionId, Ticket, Time};
 
 /// Received buffers are kept for consumers until this much more has been written on the core...
 const TAIL_BYTES: u64 = 4 << 20;
-/// ...or this long has passed.
-const TAIL_TIME: Duration = Duration::from_secs(1);
+/// ...or this long has passed. A small batch can pin a large buffer, and only time bounds that.
+const TAIL_TIME: Duration = Duration::from_millis(20);
+/// Waking for each write as it leaves the tail would double the turns at a low rate.
+const TAIL_SLACK: Duration = Duration::from_secs(1);
 const REVIEW_DELAY: Duration = Duration::from_secs(1);
 /// On a clean stop a larger last segment is finished, so that the next start need not scan it.
 const FINISH_ON_CLOSE_BYTES: u64 = 4 << 20;
@@ -154,7 +156,7 @@ impl Store {
         for entry in journal.commit_done() {
             self.counters.messages_synced += entry.records;
             if let Some(partition) = self.partitions.get_mut(&entry.partition) {
-                partition.commit(entry.end, &mut self.effects);
+                partition.commit(entry.end, entry.max_timestamp_ms, &mut self.effects);
             }
         }
     }
@@ -215,8 +217,7 @@ impl Store {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        // Waking for each write as it leaves the tail would double the turns at a low rate.
-        let tail = self.tail.front().map(|oldest| oldest.until + TAIL_TIME);
+        let tail = self.tail.front().map(|oldest| oldest.until + TAIL_SLACK);
         [tail, self.reviews.first().map(|review| review.0), self.syncing.deadline()]
             .into_iter()
             .flatten()

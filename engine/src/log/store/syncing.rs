@@ -138,7 +138,6 @@ impl Store {
                     retry = Some(error);
                 }
             }
-            // A repair's sync, made meanwhile, may have taken the error that this one was owed.
             lost |= partition.is_broken();
             schedule_review(&mut self.reviews, partition, now.time + REVIEW_DELAY);
         }

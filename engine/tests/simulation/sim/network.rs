@@ -27,7 +27,7 @@ pub struct Link {
     pub(super) hung_up: bool,
     /// By the engine, or by its death.
     pub(super) closed: bool,
-    receiving: Option<BytesMut>,
+    receiving: Option<(BytesMut, usize)>,
     sending: Option<Vec<Chunk>>,
 }
 
@@ -36,10 +36,10 @@ impl Link {
         Self { core, ..Self::default() }
     }
 
-    pub fn start_receive(&mut self, buffer: BytesMut) {
+    pub fn start_receive(&mut self, buffer: BytesMut, max_bytes: usize) {
         assert!(buffer.capacity() > buffer.len(), "a receive has no room");
         assert!(!self.closed, "a receive on a closed socket");
-        assert!(self.receiving.replace(buffer).is_none(), "two receives at once on one socket");
+        assert!(self.receiving.replace((buffer, max_bytes)).is_none(), "two receives at once on one socket");
     }
 
     pub fn start_send(&mut self, chunks: Vec<Chunk>) {
@@ -54,8 +54,9 @@ impl Link {
 
     /// Completes the receive, if there is one and something has come for it.
     pub fn finish_receive(&mut self, socket: SocketId, rng: &mut SmallRng) -> Option<Event<Done>> {
-        let mut buffer = self.receiving.take_if(|_| self.hung_up || !self.outgoing.is_empty())?;
-        let most = self.outgoing.len().min(buffer.capacity() - buffer.len());
+        let (mut buffer, max_bytes) =
+            self.receiving.take_if(|_| self.hung_up || !self.outgoing.is_empty())?;
+        let most = self.outgoing.len().min(buffer.capacity() - buffer.len()).min(max_bytes);
         if most == 0 {
             return Some(Event::Received { socket, buffer: None });
         }

@@ -305,8 +305,8 @@ impl Sim {
         for op in ops {
             let client = |socket: SocketId| Client(socket.0 as usize);
             match op {
-                Op::Receive { socket, buffer } => {
-                    self.touch(client(socket), |link| link.start_receive(buffer))
+                Op::Receive { socket, buffer, max_bytes } => {
+                    self.touch(client(socket), |link| link.start_receive(buffer, max_bytes))
                 }
                 Op::Send { socket, chunks } => self.touch(client(socket), |link| link.start_send(chunks)),
                 Op::Close { socket } => self.touch(client(socket), Link::close),
