@@ -74,6 +74,9 @@ impl Timer {
         }
         let mut before_ns = now_ns();
         while before_ns < deadline_ns {
+            // Kernel threads that finish a broker's disk writes may run on this CPU. Unless the spin
+            // gives way, they wait for its time slice to end, and that shows as the cost of a sync.
+            std::thread::yield_now();
             // Spinning through the runtime lets replies be timed as they come.
             super::socket::turn().await?;
             let after_ns = now_ns();
