@@ -45,6 +45,11 @@ pub trait File: Send + Sync + Debug {
     fn sync(&self) -> io::Result<()>;
     /// A hint that `sync` will follow, so that the writes of many files can overlap.
     fn start_writeback(&self) {}
+    /// Hands a range to the device and waits for it, which makes nothing durable yet. A failure
+    /// here is a failed `sync`: it is reported only once.
+    fn write_back(&self, _position: u64, _size_bytes: u64) -> io::Result<()> {
+        Ok(())
+    }
     /// A hint that this range, past the end of the file, will be written. It leaves the size alone;
     /// `set_size` gives back what was not used.
     fn reserve(&self, _position: u64, _size_bytes: u64) {}

@@ -108,6 +108,17 @@ impl File for RealFile {
         }
     }
 
+    fn write_back(&self, position: u64, size_bytes: u64) -> io::Result<()> {
+        self.with("sync", |file| {
+            let flags = libc::SYNC_FILE_RANGE_WRITE | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+            // SAFETY: the call takes no pointers.
+            let status =
+                unsafe { libc::sync_file_range(file.as_raw_fd(), position as _, size_bytes as _, flags) };
+            let error = (status != 0).then(io::Error::last_os_error);
+            error.filter(|error| error.kind() != io::ErrorKind::Unsupported).map_or(Ok(()), Err)
+        })
+    }
+
     fn reserve(&self, position: u64, size_bytes: u64) {
         let reserve = |file: &fs::File| Ok(fallocate(file, FallocateFlags::KEEP_SIZE, position, size_bytes)?);
         self.with("reserve space for", reserve).unwrap_or_else(|error| tracing::debug!("{error}"));

@@ -56,6 +56,7 @@ pub struct Reactor<M: Machine> {
     helpers: Helpers,
     /// Jobs and writes that other threads of this core are running. Spinning would delay them.
     off_the_loop: usize,
+    committing: bool,
     gate: InlineGate,
     tuning: Tuning,
     started: Instant,
@@ -83,6 +84,7 @@ impl<M: Machine + 'static> Reactor<M> {
             mailboxes,
             helpers: Helpers::start()?,
             off_the_loop: 0,
+            committing: false,
             gate: InlineGate::new(tuning.dirty_pages.clone()),
             tuning,
             started: Instant::now(),
@@ -153,7 +155,8 @@ impl<M: Machine + 'static> Reactor<M> {
             if idle(self) {
                 let started = Instant::now();
                 while idle(self) && Instant::now() < spin_until {
-                    std::hint::spin_loop();
+                    // A kernel thread finishes each commit, and may be waiting for this very CPU.
+                    if self.committing { std::thread::yield_now() } else { std::hint::spin_loop() }
                 }
                 self.tuning.spin_ns.fetch_add(started.elapsed().as_nanos() as u64, Ordering::Relaxed);
             }
@@ -265,6 +268,7 @@ impl<M: Machine + 'static> Reactor<M> {
             Some(InFlight::WaitForRoom(sending)) if code == -libc::ETIME => self.send(sending, Ok(0)),
             Some(InFlight::WaitForRoom(sending)) => self.send(sending, result.map(|_| 0)),
             Some(InFlight::Write(writing)) => {
+                self.committing &= writing.partition.is_some();
                 self.off_the_loop -= usize::from(writing.partition.is_some());
                 self.wrote(writing, result)
             }
@@ -321,6 +325,7 @@ impl<M: Machine + 'static> Reactor<M> {
     }
 
     fn write(&mut self, mut writing: Writing) -> io::Result<()> {
+        self.committing |= writing.partition.is_none();
         // The journal's direct writes need no worker.
         self.off_the_loop += usize::from(writing.partition.is_some());
         self.submit(writing.entry(), InFlight::Write(writing))

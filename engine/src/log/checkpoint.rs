@@ -48,12 +48,18 @@ pub enum Failure {
 
 impl Job {
     pub fn run(self, disk: &dyn Disk) -> Outcome {
-        self.partitions.iter().flat_map(|work| &work.files).for_each(|file| file.start_writeback());
-        let sync = |work: &SyncWork| {
-            work.sync_data().map_err(Failure::Lost)?;
+        let mut step_bytes = 0;
+        let written: Vec<_> = self.partitions.iter().map(|work| work.write_back(&mut step_bytes)).collect();
+        let sync = |work: &SyncWork, written: io::Result<()>| {
+            written.and_then(|()| work.sync_data()).map_err(Failure::Lost)?;
             work.sync_names(disk).map_err(Failure::Retry).map(|()| work.until_offset)
         };
-        let partitions: Vec<_> = self.partitions.iter().map(|work| (work.partition, sync(work))).collect();
+        let partitions: Vec<_> = self
+            .partitions
+            .iter()
+            .zip(written)
+            .map(|(work, written)| (work.partition, sync(work, written)))
+            .collect();
         let synced: Option<IdMap<_, _>> =
             partitions.iter().map(|(id, result)| Some((*id, *result.as_ref().ok()?))).collect();
         let released = self.checkpoint.zip(synced).map(|((path, mut checkpoint), synced)| {

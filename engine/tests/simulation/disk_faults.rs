@@ -233,10 +233,8 @@ fn engine_starts_on_a_full_disk_with_many_more_partitions_than_at_its_last_start
 #[test]
 fn deletion_that_cannot_be_synced_leaves_no_topic_to_write_to() {
     with_topic(2, 1, &[], |mut sim| {
-        // The rename is the one change that the disk still takes.
-        sim.disk.die_after(1);
+        sim.disk.fail_next_sync("topics");
         assert_eq!(sim.delete("t"), Err(Failure::STORAGE));
-        sim.disk.revive();
         assert!(sim.disk.paths(".log").iter().all(|path| path.contains("scratch")));
         assert_eq!(sim.topics(), []);
     });

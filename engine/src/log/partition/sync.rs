@@ -1,14 +1,19 @@
 //! A partition's share of a checkpoint: syncing its segments themselves.
 
 use std::io;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Partition, Writing};
 use crate::io::{Disk, FileRef, Open, failed, if_present};
 use crate::log::layout::PartitionDir;
-use crate::log::segment::Index;
+use crate::log::segment::{Index, Loaded};
 use crate::log::{Effects, LogError};
 use crate::model::{Offset, PartitionId};
+
+/// A group commit waits for whatever the device was given before it. So segments are written out
+/// in steps of this size, and a checkpoint delays an ack by one step, not by all of them.
+const STEP_BYTES: u64 = 1 << 20;
 
 /// Passes a partition's syncs one at a time, and fails all that follow a failure. The kernel
 /// reports a lost write only once, so of two jobs the second would be told that all is well.
@@ -17,11 +22,15 @@ pub struct SyncLatch(Arc<Mutex<bool>>);
 
 impl SyncLatch {
     pub fn sync(&self, file: &FileRef) -> io::Result<()> {
+        self.pass(file, || file.sync())
+    }
+
+    fn pass(&self, file: &FileRef, sync: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let mut has_failed = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if *has_failed {
             return Err(failed("sync", file.path())(io::Error::other("an earlier sync has failed")));
         }
-        file.sync().inspect_err(|_| *has_failed = true)
+        sync().inspect_err(|_| *has_failed = true)
     }
 }
 
@@ -30,7 +39,8 @@ pub struct SyncWork {
     pub partition: PartitionId,
     pub until_offset: Offset,
     dir: PartitionDir,
-    pub files: Vec<FileRef>,
+    /// Each with the part of it that may be unsynced.
+    files: Vec<(FileRef, Range<u64>)>,
     latch: SyncLatch,
     /// Of the segments among them that are finished.
     indexes: Vec<Index>,
@@ -39,8 +49,25 @@ pub struct SyncWork {
 }
 
 impl SyncWork {
+    /// Gives the data to the device. Small files share a step; `step_bytes` is what it has so far.
+    pub fn write_back(&self, step_bytes: &mut u64) -> io::Result<()> {
+        for (file, unsynced) in &self.files {
+            for position in unsynced.clone().step_by(STEP_BYTES as usize) {
+                let size_bytes = STEP_BYTES.min(unsynced.end - position);
+                *step_bytes += size_bytes;
+                if *step_bytes < STEP_BYTES {
+                    file.start_writeback();
+                } else {
+                    *step_bytes = 0;
+                    self.latch.pass(file, || file.write_back(position, size_bytes))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub fn sync_data(&self) -> io::Result<()> {
-        self.files.iter().try_for_each(|file| self.latch.sync(file))
+        self.files.iter().try_for_each(|(file, _)| self.latch.sync(file))
     }
 
     /// Makes new segments findable after a power cut. Unlike a sync of data, it may be retried.
@@ -69,7 +96,14 @@ impl Partition {
             until_offset: self.active().index.summary.end.offset,
             dir: self.dir.clone(),
             latch: self.latch.clone(),
-            files: unsynced().map(|loaded| loaded.file.clone()).collect(),
+            files: unsynced()
+                .map(|Loaded { file, index, .. }| {
+                    (
+                        file.clone(),
+                        index.at_or_before_offset(self.synced_offset).position..index.summary.end.position,
+                    )
+                })
+                .collect(),
             indexes: unsynced().take(finished).map(|loaded| loaded.index.clone()).collect(),
             new_segments: unsynced()
                 .map(|loaded| loaded.index.summary.base_offset)

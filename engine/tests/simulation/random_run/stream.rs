@@ -8,7 +8,7 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 
 use crate::sim::requests::{self, Fetched, LATEST};
-use crate::sim::{Batch, Call, Client, Draft, Failure, KIB, MIB, Message, Sim};
+use crate::sim::{Batch, Call, Client, Draft, Failure, KIB, MIB, Message, Sim, logged};
 
 /// As in Kafka's clients.
 const MAX_IN_FLIGHT: usize = 5;
@@ -126,6 +126,8 @@ impl Stream {
                 Err(Failure::OUT_OF_RANGE) if !self.promises.keeps_all => {
                     self.position = self.known.last_key_value().map_or(self.recovered_end, |last| *last.0);
                 }
+                // What a failed sync may have dropped is not served until recovery has rewritten it.
+                Err(Failure::STORAGE) if logged(&["ERROR", "cannot sync", ".log"]) => {}
                 Err(failure) => assert!(sim.disk.is_dead(), "{failure:?}"),
             }
         }

@@ -53,6 +53,10 @@ impl State {
         if self.dead { Err(io::Error::other("the simulated machine has died")) } else { Ok(()) }
     }
 
+    fn fails_sync(&mut self, path: &Path) -> bool {
+        self.failing_sync.take_if(|end| path.to_string_lossy().ends_with(&**end)).is_some()
+    }
+
     fn used_blocks(&self) -> usize {
         let held = self.files.values().filter(|inode| !inode.removed || inode.handles > 0);
         held.map(|inode| inode.contents.cached().len().div_ceil(BLOCK_BYTES)).sum()
@@ -298,6 +302,9 @@ impl Disk for SimDisk {
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
         self.attempt("sync", path, |state| {
             state.survive_change()?;
+            if state.fails_sync(path) {
+                return Err(Errno::IO.into());
+            }
             state.names.dir(path).map(|dir| state.names.sync(dir))
         })
     }
@@ -341,7 +348,7 @@ impl File for SimFile {
     fn sync(&self) -> io::Result<()> {
         self.disk.attempt("sync", &self.path, |state| {
             state.survive_change()?;
-            if state.failing_sync.take_if(|end| self.path.to_string_lossy().ends_with(&**end)).is_some() {
+            if state.fails_sync(&self.path) {
                 state.contents(self.number).fail_sync();
                 return Err(Errno::IO.into());
             }
