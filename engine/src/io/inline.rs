@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 const MAX_INLINE_BYTES: usize = 1 << 20;
 /// The kernel's throttling pauses are longer than this, and a time slice is shorter.
 const SLOW_WRITE: Duration = Duration::from_millis(8);
+/// A write may take this much longer for each KiB and still only be busy: new pages can be slow.
+const TIME_PER_KIB: Duration = Duration::from_micros(16);
 const PENALTY: Duration = Duration::from_secs(1);
 
 /// Whether the host's dirty pages are near the level at which the kernel pauses writers.
@@ -52,7 +54,9 @@ impl InlineGate {
 
     /// A small write, inline or not, has ended.
     pub fn observe(&mut self, started: Instant, ended: Instant, size_bytes: usize) {
-        if size_bytes <= MAX_INLINE_BYTES && ended - started > SLOW_WRITE {
+        if size_bytes <= MAX_INLINE_BYTES
+            && ended - started > SLOW_WRITE + TIME_PER_KIB * (size_bytes >> 10) as u32
+        {
             self.closed_until = ended + PENALTY;
         }
     }

@@ -80,7 +80,7 @@ impl<Done: 'static> DiskOp<Done> {
 /// Jobs queue by kind, so that a slow one never holds up an urgent one. Jobs have no order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Lane {
-    /// Producers are waiting: a new segment, or the repair of a failed write.
+    /// For producers: a new segment, space in one, or the repair of a failed write.
     Write,
     /// Frees journal space.
     Checkpoint,

@@ -17,8 +17,9 @@ use crate::model::{Now, Offset, Ticket};
 
 /// `IOV_MAX`.
 const MAX_WRITE_BATCHES: usize = 1024;
-/// Bounds how long the first batch of a write waits for the last.
-const MAX_WRITE_BYTES: u64 = 4 << 20;
+/// No more than the reactor writes inline. Otherwise a backlog would make large writes, those
+/// would go to a slower worker, and the backlog would stay.
+const MAX_WRITE_BYTES: u64 = 1 << 20;
 /// How far ahead of its end a segment's space is reserved.
 const RESERVE_BYTES: RangeInclusive<u64> = 1 << 20..=32 << 20;
 
@@ -151,16 +152,17 @@ impl Partition {
         self.reserve_space(position, effects);
     }
 
-    /// Writes into reserved space cost ext4 far less. A segment reserves a quarter of its size at
-    /// most, so that many small partitions waste little.
+    /// Writes into reserved space cost ext4 far less. A partition reserves a quarter of what its
+    /// last two segments hold, at most, so that many small partitions waste little.
     fn reserve_space(&mut self, position: u64, effects: &mut Effects) {
-        let ahead_bytes = (position / 4).min(*RESERVE_BYTES.end());
+        let recent = self.segments.iter().rev().take(2).map(|segment| segment.summary().end.position);
+        let ahead_bytes = (recent.sum::<u64>() / 4).min(*RESERVE_BYTES.end());
         let from = self.reserved_bytes.max(position);
         let until = (position + ahead_bytes).min(self.settings.segment_bytes);
         if RESERVE_BYTES.contains(&ahead_bytes) && from - position < ahead_bytes / 2 && from < until {
             self.reserved_bytes = until;
             let file = self.active().file.clone();
-            self.start_job(Lane::Files, effects, move |_, _| {
+            self.start_job(Lane::Write, effects, move |_, _| {
                 file.reserve(from, until - from);
                 JobResult::Reserved
             });
