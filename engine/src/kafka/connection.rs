@@ -28,7 +28,9 @@ pub struct Connection {
     /// Its entry in the context's timers. That is often left to run out, which costs less than
     /// moving it for every fetch.
     timer: Option<Time>,
+    /// Whether it is on the front end's lists of those names.
     pub dirty: bool,
+    pub starved: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,7 +50,18 @@ pub enum Flushed {
 impl Connection {
     pub fn new(socket: SocketId, local: SocketAddr, peer: SocketAddr, reading: bool) -> Self {
         let (inbox, replies) = (Inbox::new(socket), Replies::default());
-        Self { socket, local, peer, inbox, replies, reading, output: Output::Idle, timer: None, dirty: false }
+        Self {
+            socket,
+            local,
+            peer,
+            inbox,
+            replies,
+            reading,
+            output: Output::Idle,
+            timer: None,
+            dirty: false,
+            starved: false,
+        }
     }
 
     pub fn received(&mut self, buffer: Option<BytesMut>, context: &mut Context) {

@@ -24,14 +24,17 @@ const GUARANTEED_BYTES: usize = 16 << 10;
 const MIN_BUFFER_BYTES: usize = 8 << 10;
 const MAX_BUFFER_BYTES: usize = 1 << 20;
 const CORE_GROWTH_BYTES: usize = 16 << 20;
-/// A frame larger than its connection's buffer arrives in steps, each charged before it starts.
-const STEP_BYTES: usize = 256 << 10;
+/// A frame larger than its connection's buffer is charged this much before it arrives. Usual ones
+/// are so admitted whole, and a size that is only claimed takes little.
+const STEP_BYTES: usize = 2 << 20;
 /// A buffer shrinks after so many receives in a row that used little of it.
 const SHRINK_AFTER_RECEIVES: u32 = 64;
 
 #[derive(Default)]
 pub struct Budget {
     held_bytes: usize,
+    /// The part of that which is in whole frames, and so comes back without any more being received.
+    framed_bytes: usize,
     growth_bytes: usize,
     /// May finish its frame over budget, or half-received frames could wait for each other forever.
     finisher: Option<SocketId>,
@@ -42,6 +45,13 @@ impl Budget {
     /// Whether anything has been given back since the last call.
     pub fn take_relief(&mut self) -> bool {
         std::mem::take(&mut self.relieved)
+    }
+
+    fn lets_finish(&mut self, socket: SocketId) -> bool {
+        if self.framed_bytes < CORE_HELD_BYTES / 4 {
+            self.finisher.get_or_insert(socket);
+        }
+        self.finisher == Some(socket)
     }
 
     fn step_down(&mut self, socket: SocketId) {
@@ -57,7 +67,7 @@ pub struct Inbox {
     small_receives: u32,
     /// Received and not yet cut into frames.
     unframed_bytes: usize,
-    /// Charged for the receive under way.
+    /// Charged for the frame under way, and not yet received.
     promised_bytes: usize,
     /// In frames that have not been answered.
     framed_bytes: usize,
@@ -89,8 +99,8 @@ impl Inbox {
 
     pub fn received(&mut self, buffer: BytesMut, budget: &mut Budget) {
         let count = buffer.len() - self.unframed_bytes;
-        budget.relieved |= self.promised_bytes > count;
-        budget.held_bytes = budget.held_bytes + count - std::mem::take(&mut self.promised_bytes);
+        budget.held_bytes += count.saturating_sub(self.promised_bytes);
+        self.promised_bytes = self.promised_bytes.saturating_sub(count);
         (self.unframed_bytes, self.stalls_at) = (buffer.len(), None);
         self.buffer = Some(buffer);
 
@@ -117,12 +127,15 @@ impl Inbox {
         };
         self.unframed_bytes -= length;
         self.framed_bytes += length;
-        Ok(Some(buffer.split_to(length))).inspect(|_| budget.step_down(self.socket))
+        budget.framed_bytes += length;
+        budget.step_down(self.socket);
+        Ok(Some(buffer.split_to(length)))
     }
 
     pub fn answered(&mut self, frame_bytes: usize, budget: &mut Budget) {
         self.framed_bytes -= frame_bytes;
         budget.held_bytes -= frame_bytes;
+        budget.framed_bytes -= frame_bytes;
         budget.relieved |= frame_bytes > 0;
     }
 
@@ -132,8 +145,9 @@ impl Inbox {
         let frame_bytes = frame::length(self.buffer.as_ref()?, MAX_FRAME_BYTES).ok().flatten();
         let within_budget = budget.held_bytes < CORE_HELD_BYTES && self.framed_bytes < CONNECTION_HELD_BYTES;
         let allowed = within_budget
+            || self.promised_bytes > 0
             || self.framed_bytes + frame_bytes.unwrap_or(0) < GUARANTEED_BYTES
-            || (self.framed_bytes == 0 && *budget.finisher.get_or_insert(self.socket) == self.socket);
+            || (self.framed_bytes == 0 && budget.lets_finish(self.socket));
         let mut buffer = self.buffer.take_if(|_| allowed)?;
 
         let oversized = buffer.is_empty() && buffer.try_reclaim(2 * self.buffer_bytes + 1);
@@ -150,9 +164,11 @@ impl Inbox {
             buffer.extend_from_slice(&start);
         }
         self.stalls_at = (!buffer.is_empty()).then(|| now + FRAME_PATIENCE);
-        self.promised_bytes = (wanted_bytes - self.buffer_bytes).min(STEP_BYTES);
-        budget.held_bytes += self.promised_bytes;
-        Some((buffer, self.buffer_bytes + self.promised_bytes))
+        if self.promised_bytes == 0 && wanted_bytes > self.buffer_bytes {
+            self.promised_bytes = (wanted_bytes - buffer.len()).min(STEP_BYTES);
+            budget.held_bytes += self.promised_bytes;
+        }
+        Some((buffer, self.buffer_bytes.max(self.promised_bytes)))
     }
 
     /// Drops what has not been framed; nothing more will be.

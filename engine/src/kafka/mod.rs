@@ -48,8 +48,8 @@ pub struct Frontend {
     connections: IdMap<SocketId, Connection>,
     /// Connections that may have something to send or receive at the end of this turn.
     dirty: Vec<SocketId>,
-    /// Connections that wait for the core's memory budget.
-    starved: BTreeSet<SocketId>,
+    /// Connections that wait for the core's memory budget, the longest waiting first.
+    starved: Vec<SocketId>,
     next_timer: Option<Time>,
     stopping: bool,
 }
@@ -102,9 +102,10 @@ impl Frontend {
         dirty.drain(..).for_each(|socket| self.flush_one(socket, context, ops));
         self.dirty = dirty;
         if context.budget.take_relief() {
-            std::mem::take(&mut self.starved)
-                .into_iter()
-                .for_each(|socket| self.flush_one(socket, context, ops));
+            for socket in std::mem::take(&mut self.starved) {
+                self.connections.entry(socket).and_modify(|connection| connection.starved = false);
+                self.flush_one(socket, context, ops);
+            }
         }
         self.next_timer = context.timers.first().map(|timer| timer.0);
     }
@@ -114,7 +115,8 @@ impl Frontend {
         connection.dirty = false;
         match connection.flush(context, ops) {
             connection::Flushed::Alive => {}
-            connection::Flushed::Starved => drop(self.starved.insert(socket)),
+            connection::Flushed::Starved if std::mem::replace(&mut connection.starved, true) => {}
+            connection::Flushed::Starved => self.starved.push(socket),
             connection::Flushed::Closed => drop(self.connections.remove(&socket)),
         }
     }

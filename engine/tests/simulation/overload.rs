@@ -92,3 +92,19 @@ fn fetch_of_a_thousand_partitions_keeps_to_its_limit() {
         assert_eq!(served, MIB / batch.bytes.len());
     });
 }
+
+#[test]
+fn many_senders_of_large_frames_are_admitted_a_few_at_a_time() {
+    with_topic(1, 1, &[WRITTEN, SMALL_SEGMENTS, ("retention.bytes", "1")], |mut sim| {
+        sim.stall(Stall::Appends);
+        let batch = sim.batch(Draft::of(1, 900 * KIB));
+        let clients = [(); 80].map(|()| sim.connect_to(0));
+        let calls = clients.map(|client| sim.send_batch(client, "t", 0, &batch));
+        sim.run_for(Duration::from_secs(100));
+        let left_kib = clients.map(|client| sim.backlog_bytes(client) / KIB);
+        assert!(left_kib.iter().all(|&kib| kib == 0 || kib > 850), "half-received frames: {left_kib:?}");
+        assert!(left_kib.iter().filter(|&&kib| kib == 0).count() <= 40, "{left_kib:?}");
+        sim.end_stalls();
+        calls.into_iter().for_each(|call| assert!(sim.wait_for_ack(call).is_ok()));
+    });
+}
