@@ -9,8 +9,6 @@ use ackbench_plots::results::Run;
 pub struct Outcome {
     /// Complete but for `trial`, `scenario` and `engine`, which only the caller knows.
     pub run: Run,
-    /// Messages written to the target inside the measured window: the divisor for costs per message.
-    pub window_sent: u64,
     /// The run is not valid only because the generator was late or its CPUs were stolen.
     pub disturbed: bool,
     /// The size of the target cluster.

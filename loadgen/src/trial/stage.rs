@@ -46,8 +46,9 @@ impl Stage {
             guarantee: trial.guarantee,
             shape,
             payloads: Payloads::new(rand::random(), &workload),
-            backlog: (workload.rate == Rate::Max)
-                .then(|| Backlog::new(backlog_limit(&workload, window_bytes), workload.fan_out)),
+            backlog: (workload.rate == Rate::Max).then(|| {
+                Backlog::new(backlog_limit(&workload, window_bytes, trial.cores.len()), workload.fan_out)
+            }),
             unready: clients.into(),
             running: clients.into(),
             producing: (workload.producers as usize).into(),
@@ -91,9 +92,12 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Room for one full window on its way in and another on its way out, well inside what retention keeps.
-fn backlog_limit(workload: &Workload, window_bytes: u64) -> u64 {
+fn backlog_limit(workload: &Workload, window_bytes: u64, workers: usize) -> u64 {
     const MIN_BYTES: u64 = 4 << 20;
+    /// Hundreds of producers would otherwise fill a queue that takes longer to pass than a trial lasts.
+    const MAX_BYTES_A_WORKER: u64 = 64 << 20;
+    let max_bytes = MAX_BYTES_A_WORKER * workers.max(1) as u64;
     let retained_bytes = workload.disk_budget_bytes / u64::from(workload.replicas) / 4;
-    let limit_bytes = window_bytes.saturating_mul(2).max(MIN_BYTES).min(retained_bytes);
+    let limit_bytes = window_bytes.saturating_mul(2).clamp(MIN_BYTES, max_bytes).min(retained_bytes);
     (limit_bytes as f64 / workload.size.mean_bytes()).ceil() as u64
 }

@@ -20,6 +20,8 @@ const RATE_SHARE_MIN: f64 = 0.95;
 /// The standing delay may grow by this share of the window, or by [`GROWTH_HARMLESS_US`] if that is more.
 const GROWTH_SHARE_MAX: f64 = 0.01;
 const GROWTH_HARMLESS_US: f64 = 20_000.0;
+/// At the maximum rate, the share by which messages sent and delivered in the window may differ.
+const IMBALANCE_MAX: f64 = 0.2;
 const STEAL_MAX: f64 = 0.05;
 /// The percentile that a valid trial must support.
 const REQUIRED_QUANTILE: f64 = 0.99;
@@ -67,7 +69,7 @@ impl Evidence {
                     growing_backlog(&run),
                 ]
             }
-            Load::Max => vec![saturated.clone()],
+            Load::Max => vec![saturated.clone(), self.unsteady(trial)],
         };
         let audit = [self.overtaken(), self.unfinished_audit(trial)];
         run.reasons = load
@@ -82,14 +84,7 @@ impl Evidence {
         let held_up = saturated.filter(|_| run.load != Load::Max);
         let disturbances = [held_up, self.stolen_cpu()].map(Option::unwrap_or_default);
         let disturbed = !run.valid && run.reasons.iter().all(|reason| disturbances.contains(reason));
-        Outcome {
-            run,
-            disturbed,
-            window_sent: self.totals.sent,
-            brokers,
-            notes: self.notes(trial),
-            left_behind: None,
-        }
+        Outcome { run, disturbed, brokers, notes: self.notes(trial), left_behind: None }
     }
 
     fn figures(&self, trial: &Trial) -> Run {
@@ -142,6 +137,18 @@ impl Evidence {
             format!(
                 "Rate not reached: {:.0} msg/s were delivered of the {offered:.0} offered; lower the rate.",
                 run.msgs_per_s
+            )
+        })
+    }
+
+    /// Deliveries are a top rate only if the queues between producer and consumer stayed as they were.
+    fn unsteady(&self, trial: &Trial) -> Option<String> {
+        let sent = self.totals.sent as f64;
+        let delivered = self.totals.delivered as f64 / f64::from(trial.workload.fan_out);
+        (delivered == 0.0 || (sent - delivered).abs() > sent.max(delivered) * IMBALANCE_MAX).then(|| {
+            format!(
+                "No steady state: in the window {sent:.0} messages were sent and {delivered:.0} delivered, so \
+                 queues were filling or emptying; raise the warm-up and the duration."
             )
         })
     }

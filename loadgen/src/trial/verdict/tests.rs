@@ -26,7 +26,7 @@ fn evidence(change: impl FnOnce(&mut Evidence)) -> Evidence {
         Evidence { timeline: timeline(|_| 0.1), busy: Some(0.5), steal: Some(0.01), ..Evidence::default() };
     evidence.totals.timer_error.record_n(5_000, 10_000).unwrap();
     evidence.totals.end_to_end.record_n(100_000, 10_000).unwrap();
-    evidence.totals.delivered = 10_000;
+    (evidence.totals.sent, evidence.totals.delivered) = (10_000, 10_000);
     change(&mut evidence);
     evidence
 }
@@ -121,4 +121,11 @@ fn a_trial_is_disturbed_only_when_the_host_is_its_one_flaw() {
     assert!(disturbed(|it| it.steal = Some(0.2)));
     assert!(!disturbed(|it| (it.steal, it.abandoned) = (Some(0.2), 1)));
     assert!(!disturbed(|_| {}));
+}
+
+#[test]
+fn top_rate_is_not_valid_while_queues_fill_or_empty() {
+    assert_eq!(flaws_at(Rate::Max, |it| it.totals.delivered = 9_000), NONE);
+    assert_eq!(flaws_at(Rate::Max, |it| it.totals.delivered = 0), ["No steady state"]);
+    assert_eq!(flaws_at(Rate::Max, |it| it.totals.sent = 5_000), ["No steady state"]);
 }
