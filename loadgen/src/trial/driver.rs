@@ -8,17 +8,13 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::TrialError;
 use super::audit::{Audit, Ledger};
-use super::clock::{NS_PER_S, nanos};
+use super::clock::nanos;
 use super::meter::{Meter, Times};
 use super::payload::Address;
 use super::schedule::{Message, Schedule};
 use super::stage::Stage;
 use super::timeline::Window;
 use super::workload::Acks;
-
-/// If the target loses the whole backlog, consumers have nothing to pass. A producer that has been held
-/// back this long sends some more, which shows them the gap.
-const HELD_MAX_NS: u64 = NS_PER_S;
 
 /// Moves messages for one protocol. Either future is dropped if the trial ends first.
 pub trait Driver: Send + Sync + 'static {
@@ -72,8 +68,6 @@ pub struct Source {
     blocked: bool,
     /// When the driver last came out of being blocked. Lateness up to then is the target's doing.
     unblocked_ns: u64,
-    /// When the backlog last let this producer go on.
-    released_ns: u64,
 }
 
 impl Source {
@@ -88,7 +82,6 @@ impl Source {
             abandon_ns: u64::MAX,
             blocked: false,
             unblocked_ns: 0,
-            released_ns: 0,
         }
     }
 
@@ -97,7 +90,6 @@ impl Source {
         let Stage { workload, shape, .. } = &*self.seat.stage;
         self.schedule = Some(Schedule::new(workload, shape.clone(), self.producer, start_ns, close_ns));
         self.abandon_ns = close_ns + nanos(workload.drain) / 2;
-        self.released_ns = start_ns;
     }
 
     /// When the next message is due; `None` if there is no more.
@@ -108,8 +100,7 @@ impl Source {
     /// Whether the consumers must catch up first; [`Backlog::shrunk`](super::backlog::Backlog::shrunk)
     /// says when to ask again.
     pub fn is_held(&self, now_ns: u64) -> bool {
-        self.seat.stage.backlog.as_ref().is_some_and(|backlog| !backlog.has_room())
-            && now_ns < self.released_ns + HELD_MAX_NS
+        self.seat.stage.backlog.as_ref().is_some_and(|backlog| backlog.holds(now_ns))
     }
 
     /// Hands due messages to `take`, until it returns false.
@@ -118,7 +109,7 @@ impl Source {
         if self.is_held(now_ns) {
             return;
         }
-        self.released_ns = now_ns;
+
         if std::mem::take(&mut self.blocked) {
             self.unblocked_ns = now_ns;
         }
@@ -139,7 +130,7 @@ impl Source {
             }
         }
         if let Some(backlog) = backlog {
-            backlog.produced(count);
+            backlog.produced(count, now_ns);
         }
     }
 
