@@ -97,7 +97,7 @@ fn fan_out_adds_no_samples() {
     let reasons = |fan_out| {
         let mut trial = trial(Rate::Max, Acks::All);
         trial.workload.fan_out = fan_out;
-        evidence(|_| {}).judge(&trial, 1).run.reasons.concat()
+        evidence(|it| it.totals.sent /= u64::from(fan_out)).judge(&trial, 1).run.reasons.concat()
     };
     assert_eq!(reasons(10), "");
     assert!(reasons(20).starts_with("Too few samples: 500 messages"));
