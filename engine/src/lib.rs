@@ -4,6 +4,7 @@
 pub mod admin;
 mod cluster;
 mod complain;
+pub mod host;
 pub mod io;
 mod kafka;
 pub mod log;

@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use io_uring::{cqueue, opcode, squeue, types};
@@ -20,6 +20,7 @@ use super::op::{Chunk, DiskOp, Event, Lane, Machine, Op};
 use super::ring::Ring;
 use super::sending::{Sending, Step};
 use super::writing::Writing;
+use crate::host;
 use crate::model::{CoreId, IdMap, Now, SocketId, Time};
 
 /// How soon to try again when another core's queue was full.
@@ -101,7 +102,7 @@ impl<M: Machine + 'static> Reactor<M> {
         let mut worked = Instant::now();
         loop {
             let now = Instant::now();
-            let unix_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64);
+            let unix_ms = host::unix_ms();
             self.now = Now { time: Time((now - self.started).as_nanos() as u64), unix_ms };
 
             completions.extend(self.ring.completions());

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::StartError;
+use crate::host;
 use crate::io::{Disk, RealDisk, failed};
 
 const MAX_PARTITIONS: usize = 100_000;
@@ -16,7 +16,7 @@ const MAX_PARTITIONS: usize = 100_000;
 const RELEASE_PATIENCE: Duration = Duration::from_millis(500);
 
 pub fn cpus(asked: Vec<usize>) -> Result<Vec<usize>, StartError> {
-    let allowed: Vec<_> = core_affinity::get_core_ids().into_iter().flatten().map(|cpu| cpu.id).collect();
+    let allowed = host::allowed_cpus();
     let cpus = if asked.is_empty() { allowed.clone() } else { asked };
     let usable: BTreeSet<_> = cpus.iter().filter(|cpu| allowed.contains(cpu)).collect();
     if usable.is_empty() || usable.len() != cpus.len() {
@@ -36,9 +36,7 @@ pub struct Descriptors {
 
 /// Raises the open-file limit as far as is allowed. An eighth is left for older segments and jobs.
 pub fn descriptors() -> Descriptors {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).is_ok();
-    let limit = if raised { maximum } else { current }.unwrap_or(1 << 20) as usize;
+    let limit = host::raise_open_file_limit().unwrap_or(1 << 20) as usize;
     Descriptors { partitions: (limit / 8 * 5).min(MAX_PARTITIONS), connections: limit / 4 }
 }
 

@@ -6,7 +6,7 @@ mod listen;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use std::{fs, io, thread};
 
 use core_affinity::CoreId as Cpu;
@@ -14,6 +14,7 @@ use listen::Listeners;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::admin::{Config, Metrics};
+use crate::host;
 use crate::io::{DirtyPages, Mailbox, Notice, Reactor, RealDisk, Ring, RingError, Tuning};
 use crate::log::layout::Layout;
 use crate::log::recovery;
@@ -75,7 +76,7 @@ impl Engine {
             cores: cpus.len(),
             journal_bytes: options.config.journal_mib << 20,
             nonce: rand::random(),
-            now_ms: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64),
+            now_ms: host::unix_ms(),
         };
         let recovered = recovery::recover(&RealDisk, &layout, &recovery)?;
         let (topics, partitions) = (recovered.topics.len(), recovered.partitions.len());

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use ackbench_engine::host::allowed_cpus;
 use anyhow::ensure;
 
 use crate::exit::BadInput;
@@ -10,11 +11,6 @@ use crate::units::counted;
 /// The most cores that each side gets unasked. More would make hosts hard to compare.
 const ENGINE_CORES_MAX: usize = 4;
 const GENERATOR_CORES_MAX: usize = 8;
-
-/// The CPUs that the process may use. Ask before any thread is pinned.
-pub fn allowed() -> Vec<usize> {
-    core_affinity::get_core_ids().unwrap_or_default().into_iter().map(|core| core.id).collect()
-}
 
 /// `0,2,3`, as flags take it.
 pub fn list(cpus: &[usize]) -> String {
@@ -46,7 +42,7 @@ pub struct Topology {
 impl Topology {
     pub fn of_this_process() -> anyhow::Result<Self> {
         let mut cores: Vec<(Option<String>, Vec<usize>)> = Vec::new();
-        for cpu in allowed() {
+        for cpu in allowed_cpus() {
             let path = format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
             let siblings = fs::read_to_string(path).ok();
             match cores.iter_mut().find(|(known, _)| known.is_some() && *known == siblings) {

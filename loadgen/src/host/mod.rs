@@ -5,8 +5,9 @@ pub mod disk;
 
 use std::fs;
 
+use ackbench_engine::host::allowed_cpus;
+pub use ackbench_engine::host::raise_open_file_limit;
 use ackbench_plots::results::Host;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::units::KIB;
 
@@ -18,7 +19,7 @@ pub fn facts() -> Host {
         // Most ARM kernels give no model name.
         cpu: proc_field("/proc/cpuinfo", "model name")
             .unwrap_or_else(|| system.machine().to_string_lossy().into_owned()),
-        cpus: cores::allowed().len(),
+        cpus: allowed_cpus().len(),
         memory_bytes: proc_bytes("/proc/meminfo", "MemTotal"),
         ..Host::default()
     }
@@ -34,12 +35,6 @@ pub fn proc_field(path: &str, name: &str) -> Option<String> {
 /// The same for a size, which the kernel gives in KiB and labels `kB`.
 pub fn proc_bytes(path: &str, name: &str) -> Option<u64> {
     Some(proc_field(path, name)?.strip_suffix(" kB")?.parse::<u64>().ok()? * KIB)
-}
-
-/// Raises the soft limit to the hard one, and returns the limit now in force, if any.
-pub fn raise_open_file_limit() -> Option<u64> {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).map_or(current, |()| maximum)
 }
 
 pub fn build_caveat() -> Option<String> {

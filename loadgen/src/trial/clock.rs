@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::io;
 use std::time::Duration;
 
+pub use ackbench_engine::host::unix_ms;
 use rustix::time::{
     ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, clock_gettime,
     timerfd_create, timerfd_settime,
@@ -31,10 +32,6 @@ fn read(clock: ClockId) -> u64 {
 #[inline]
 pub fn now_ns() -> u64 {
     read(ClockId::Monotonic)
-}
-
-pub fn unix_ms() -> i64 {
-    (read(ClockId::Realtime) / NS_PER_MS) as i64
 }
 
 /// This thread's CPU time, without what its timers spent spinning.
